@@ -1,0 +1,142 @@
+//! The machine's files, or a scratch copy of them under `--root`.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+/// The kernel's own limit on symbolic links in one path.
+const MAX_LINKS: u8 = 40;
+
+/// Whether a write waits for the disk. Either way a reader sees a whole file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    Synced,
+    /// For files under /run, and others that a crash may take along.
+    Cached,
+}
+
+/// Every method takes the path as the machine itself would name it, such as `/etc/resolv.conf`.
+#[derive(Clone, Debug, Default)]
+pub struct Root {
+    scratch: Option<PathBuf>,
+}
+
+impl Root {
+    pub fn new(scratch: Option<PathBuf>) -> Self {
+        Self { scratch }
+    }
+
+    /// Whether daemons and the kernel may be changed, and default endpoints contacted.
+    pub fn is_live(&self) -> bool {
+        self.scratch.is_none()
+    }
+
+    /// Where `path` is. Links are followed as a chroot would, so that none leads out of the root.
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        match &self.scratch {
+            None => path.as_ref().to_owned(),
+            Some(top) => descend(top, top.clone(), path.as_ref(), &mut { MAX_LINKS }),
+        }
+    }
+
+    /// Like `path`, but a link in the last place is not followed.
+    pub fn entry(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) => self.path(parent).join(name),
+            _ => self.path(path),
+        }
+    }
+
+    /// The file's text, or `None` if there is no such file.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
+        let path = self.path(path);
+        if_present(fs::read_to_string(&path))
+            .with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// Replaces the file, or the link of that name, in one step. The caller holds a turn.
+    pub fn write(&self, path: impl AsRef<Path>, text: &str, durability: Durability) -> Result<()> {
+        let path = self.entry(path);
+        replace(&path, text, durability).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Removes the file if it is there.
+    pub fn remove(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = self.entry(path);
+        if_present(fs::remove_file(&path))
+            .map(drop)
+            .with_context(|| format!("cannot remove {}", path.display()))
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Sets the mode outright: under a tight umask, daemons silently ignore what they cannot read.
+pub fn make_directory(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    if let Some(parent) = path.parent().filter(|parent| *parent != Path::new("")) {
+        make_directory(parent)?;
+    }
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists && path.is_dir() => Ok(()),
+        created => created.and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o755))),
+    }
+}
+
+fn descend(top: &Path, mut here: PathBuf, path: &Path, links_left: &mut u8) -> PathBuf {
+    for component in path.components() {
+        match component {
+            Component::RootDir => here = top.to_owned(),
+            Component::ParentDir if here != top => drop(here.pop()),
+            Component::Normal(name) => match fs::read_link(here.join(name)) {
+                Ok(target) if *links_left > 0 => {
+                    *links_left -= 1;
+                    here = descend(top, here, &target, links_left);
+                }
+                _ => here.push(name),
+            },
+            _ => {}
+        }
+    }
+    here
+}
+
+fn replace(path: &Path, text: &str, durability: Durability) -> io::Result<()> {
+    let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else {
+        return Err(ErrorKind::InvalidFilename.into());
+    };
+    make_directory(directory)?;
+    // A fixed name, so that what a killed run left behind is cleared by the next.
+    let draft_name = format!(".{}.zonetag-new", name.display());
+    if_present(fs::remove_file(directory.join(&draft_name)))?;
+    let mut draft = tempfile::Builder::new()
+        .prefix(&draft_name)
+        .rand_bytes(0)
+        .tempfile_in(directory)?;
+    let mode = match fs::symlink_metadata(path) {
+        Ok(old) if old.is_file() => old.permissions(),
+        _ => Permissions::from_mode(0o644),
+    };
+    draft.as_file().set_permissions(mode)?;
+    draft.as_file_mut().write_all(text.as_bytes())?;
+    if durability == Durability::Synced {
+        draft.as_file().sync_all()?;
+    }
+    draft.persist(path)?;
+    if durability == Durability::Synced {
+        File::open(directory)?.sync_all()?;
+    }
+    Ok(())
+}
