@@ -1,0 +1,65 @@
+"""Azure: the instance metadata service, and Resource Manager."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..cloud import Cloud, secret
+from ..faults import Reply
+from ..messages import Answer, Request
+from . import arm, compute, imds, tagging
+from .model import ENVIRONMENTS, SUBSCRIPTION, ManagedIdentity, VirtualMachine
+
+__all__ = ["SUBSCRIPTION", "Azure", "ManagedIdentity", "VirtualMachine", "compute", "tagging"]
+
+
+class Azure(Cloud):
+    provider = "azure"
+    machine_type = VirtualMachine
+    sample_zones = ("centralus-1", "centralus-2", "centralus-3")
+
+    def __init__(self, **options: Any) -> None:
+        self.environment = "AzurePublicCloud"
+        # Each region's zones: this subscription's number for it, to the physical zone.
+        self.locations: dict[str, dict[str, str]] = {
+            region: {n: f"{region}-az{physical}" for n, physical in zip("123", "312", strict=True)}
+            for region in ("centralus", "eastus", "canadacentral", "usgovvirginia", "chinanorth3")
+        } | {"westus": {}}
+        self.metadata_versions = ["2023-11-15", "2023-07-01", "2021-10-01", "2021-02-01"]
+        self.by_resource_id: dict[str, VirtualMachine] = {}  # in lower case
+        self.tokens: dict[str, tuple[ManagedIdentity, str]] = {}  # to its holder and audience
+        self.operations: dict[str, Callable[[], Answer]] = {}
+        self.operation_seconds = 0.05  # a write that was answered 202 takes effect after this long
+        self.poll_after = 0  # the Retry-After of a 202
+        self.delete_matches_value = True  # undocumented: whether Delete spares another value
+        self.buckets = {"write": (200, 10), "read": (250, 25)}  # size, and refill a second
+        super().__init__(**options)
+
+    def launch(self, **fields: Any) -> VirtualMachine:
+        machine = super().launch(**fields)
+        self.by_resource_id[machine.resource_id.lower()] = machine
+        return machine
+
+    def issue_token(self, identity: ManagedIdentity, audience: str | None = None) -> str:
+        token = secret("eyJ0eXAi.")
+        self.tokens[token] = (identity, (audience or self.api_url).removesuffix("/"))
+        return token
+
+    def accepts_audience(self, audience: str) -> bool:
+        return audience in (self.api_url, *ENVIRONMENTS.get(self.environment.lower(), ()))
+
+    @staticmethod
+    def error(
+        status: int,
+        code: str,
+        message: str = "Injected by the simulator.",
+        retry_after: int | None = None,
+    ) -> Reply:
+        return Reply.of(arm.refusal(status, code, message, retry_after).response)
+
+    def resolve_metadata(self, request: Request) -> Callable[[], Answer]:
+        return imds.resolve(request)
+
+    def resolve_api(self, request: Request) -> Callable[[], Answer]:
+        return arm.resolve(self, request)
