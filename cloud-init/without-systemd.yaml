@@ -1,0 +1,32 @@
+#cloud-config
+# For an image that has /usr/bin/zonetag and no systemd. cloud-init runs this script at every boot.
+# Nothing watches the links: after one goes down and up, run `zonetag --only host`.
+
+write_files:
+  - path: /var/lib/cloud/scripts/per-boot/zonetag.sh
+    permissions: "0755"
+    content: |
+      #!/bin/sh
+      if [ "${1-}" != detached ]; then
+        setsid "$0" detached </dev/null >/var/log/zonetag.log 2>&1 &
+        exit 0
+      fi
+
+      set -a
+      [ ! -f /etc/default/zonetag ] || . /etc/default/zonetag
+      # A retry is --automatic, so that it does not undo a `zonetag revert`.
+      /usr/bin/zonetag
+      while :; do
+        case $? in
+          # Done; wrong usage; bad config; no zonetag to run.
+          0 | 2 | 78 | 126 | 127) exit ;;
+        esac
+        sleep 15
+        /usr/bin/zonetag --automatic
+      done
+
+# To give the config here and not in the image, add to that list:
+#  - path: /etc/zonetag/config.toml
+#    content: |
+#      [zones.eu-west-1a]
+#      dns = ["10.10.1.2"]
