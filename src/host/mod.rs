@@ -15,7 +15,9 @@ pub async fn apply(_run: &Run, _facts: &Facts, _fabric: &Fabric, settings: &Sett
     if *settings == Settings::default() {
         return Outcome::default();
     }
-    Exit::Other.because("host settings are not built yet").into()
+    Exit::Other
+        .because("host settings are not built yet")
+        .into()
 }
 
 /// Takes back all host settings, with no config and no network. The caller holds the host's turn.

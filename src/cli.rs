@@ -1,0 +1,189 @@
+//! The command line. The comments here become `--help` and the manual page.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{FalseyValueParser, PossibleValuesParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use url::Url;
+
+use crate::cloud::PLATFORMS;
+use crate::config::Name;
+use crate::http::{ApiUrl, parse_url};
+
+const EXIT_CODES: &str = "Exit codes:
+   0  all is in place, or rightly skipped    69  cannot tell where this machine is
+   1  other failure                          75  temporary: a later run may succeed
+   2  wrong usage                            77  denied: a permission is missing
+   3  drift found                            78  bad config";
+
+/// Tags this machine with its zone, and applies that zone's DNS, NTP and routes
+#[derive(Debug, Parser)]
+#[command(name = "zonetag", version, args_override_self = true, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
+    #[command(flatten)]
+    pub shared: Shared,
+
+    /// The platform [default: read from DMI]
+    #[arg(long, global = true, env = "ZONETAG_PROVIDER", ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(PLATFORMS.iter().map(|it| it.name())))]
+    pub provider: Option<String>,
+
+    /// The zone of a static or vSphere machine; with `check`, the zone to preview
+    #[arg(long, global = true, env = "ZONETAG_ZONE")]
+    pub zone: Option<Name>,
+
+    /// The region that goes with --zone
+    #[arg(long, global = true, env = "ZONETAG_REGION")]
+    pub region: Option<Name>,
+
+    /// Do one half only
+    #[arg(long, global = true, env = "ZONETAG_ONLY", value_name = "HALF")]
+    pub only: Option<Half>,
+
+    /// Print what would change, and write nothing
+    #[arg(long, global = true, env = "ZONETAG_DRY_RUN", value_parser = FalseyValueParser::new())]
+    pub dry_run: bool,
+
+    /// With --dry-run: exit 3 if anything would change
+    #[arg(long, global = true, env = "ZONETAG_EXIT_CODE", value_parser = FalseyValueParser::new())]
+    pub exit_code: bool,
+
+    /// With `check`: also hold the zones against the provider's, and try each permission
+    #[arg(long, global = true, env = "ZONETAG_ONLINE", value_parser = FalseyValueParser::new())]
+    pub online: bool,
+
+    /// The form of the result; env and kubelet are for `show`
+    #[arg(
+        long,
+        global = true,
+        env = "ZONETAG_OUTPUT",
+        default_value = "text",
+        value_name = "FORM"
+    )]
+    pub output: Output,
+
+    /// Read and write files under DIR, change no daemon, and contact only endpoints that are given
+    #[arg(long, global = true, env = "ZONETAG_ROOT", value_name = "DIR", value_parser = directory)]
+    pub root: Option<PathBuf>,
+
+    /// The metadata service's scheme, host and port; several, with commas, are tried in turn
+    #[arg(long, global = true, env = "ZONETAG_METADATA_URL", value_name = "URL")]
+    #[arg(value_delimiter = ',', value_parser = parse_url, action = clap::ArgAction::Set)]
+    pub metadata_url: Vec<Url>,
+
+    /// For units and hooks: do nothing while a revert holds
+    #[arg(long, global = true, env = "ZONETAG_AUTOMATIC", value_parser = FalseyValueParser::new())]
+    pub automatic: bool,
+}
+
+/// The flags that zonetag-fleet takes too.
+#[derive(Debug, Args)]
+pub struct Shared {
+    /// The config file [default: /etc/zonetag/config.toml, if it is there]
+    #[arg(long, global = true, env = "ZONETAG_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// The API's scheme, host and port; plain HTTP to loopback only
+    #[arg(long, global = true, env = "ZONETAG_API_URL", value_name = "URL")]
+    pub api_url: Option<ApiUrl>,
+
+    /// One deadline for the whole run, retries included, such as 30s or 3m
+    #[arg(
+        long,
+        global = true,
+        env = "ZONETAG_TIMEOUT",
+        default_value = "3m",
+        value_name = "TIME"
+    )]
+    #[arg(value_parser = duration)]
+    pub timeout: Duration,
+
+    /// Log each request
+    #[arg(short, long, global = true, env = "ZONETAG_VERBOSE", value_parser = FalseyValueParser::new())]
+    pub verbose: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Subcommand)]
+pub enum Command {
+    /// Locate the machine, configure the host and tag the instance [default]
+    Apply,
+    /// Print where this machine is
+    Show,
+    /// Validate the config, offline unless --online is given
+    Check,
+    /// Take back all that zonetag set
+    Revert,
+    /// Print the least access that this config needs
+    Policy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Half {
+    Host,
+    Tags,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+    Env,
+    Kubelet,
+}
+
+impl Cli {
+    pub fn command_or_default(&self) -> Command {
+        self.command.unwrap_or(Command::Apply)
+    }
+
+    pub fn does(&self, half: Half) -> bool {
+        self.only.is_none_or(|only| only == half)
+    }
+
+    /// What clap cannot see, since flags may stand before or after the subcommand.
+    pub fn misuse(&self) -> Option<&'static str> {
+        let command = self.command_or_default();
+        if matches!(self.output, Output::Env | Output::Kubelet) && command != Command::Show {
+            Some("--output env and --output kubelet are for `zonetag show`")
+        } else if self.exit_code && !self.dry_run {
+            Some("--exit-code needs --dry-run")
+        } else if self.online && command != Command::Check {
+            Some("--online is for `zonetag check`")
+        } else {
+            None
+        }
+    }
+}
+
+/// Parses the process's arguments. An empty variable counts as unset, as templates often leave one.
+pub fn parse<T: Parser>() -> T {
+    let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    let command = T::command().mut_args(|arg| match arg.get_env().map(ToOwned::to_owned) {
+        Some(name) if is_empty(name.clone()) => arg.env(None),
+        _ => arg,
+    });
+    T::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
+fn directory(text: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(text))
+        .filter(|path| path.is_dir())
+        .ok_or("there is no such directory")
+}
+
+/// A bare number is seconds, as in systemd.
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    const LONGEST: Duration = Duration::from_hours(24 * 7);
+    let parsed = text
+        .parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text));
+    let within = parsed
+        .ok()
+        .filter(|time| !time.is_zero() && *time <= LONGEST);
+    within.ok_or("give a time above zero and up to 7d, such as 30s or 3m")
+}

@@ -1,0 +1,259 @@
+//! An instance tagging itself with its own instance profile.
+
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use aws_sdk_ec2::types::Tag;
+use futures_util::future::OptionFuture;
+
+use super::api::Ec2;
+use super::metadata::Imds;
+use super::tagging::{self, CREATE_TAGS, DELETE_TAGS, DESCRIBE_TAGS, DESCRIBE_VOLUMES, Listed};
+use super::topology::{self, DESCRIBE_GROUPS};
+use super::{RULES, endpoint, policy};
+use crate::cloud::{Access, Disk, Identity, Instance, Survey, Trial};
+use crate::config::{Config, ZoneList};
+use crate::deadline::Deadline;
+use crate::failure::{Exit, Failure};
+use crate::placement::{Fact, Facts};
+use crate::report::Outcome;
+use crate::tags::{Plan, Resource, Rules, Tags, Wanted};
+
+/// EC2 refuses a request that names more tags than a resource can hold.
+const TAGS_PER_TRIAL: usize = 50;
+
+#[derive(Clone)]
+pub struct Profile {
+    pub imds: Rc<Imds>,
+    pub id: String,
+    pub region: String,
+}
+
+#[async_trait(?Send)]
+impl Identity for Profile {
+    async fn connect(&self, survey: &Survey<'_>, deadline: Deadline) -> Result<Access, Failure> {
+        let ipv6_only = self.imds.address().is_some_and(|address| address.is_ipv6());
+        let standard = endpoint::standard(&self.region, ipv6_only);
+        let imds = Rc::clone(&self.imds);
+        let keys = async move || imds.role_keys().await;
+        let open = |url| {
+            Ok(OwnInstance {
+                ec2: Ec2::new(&url, &self.region, keys, deadline)?,
+                profile: self.clone(),
+            })
+        };
+        survey
+            .open_api(endpoint::from_variable(), standard, open)
+            .await
+    }
+}
+
+struct OwnInstance {
+    ec2: Ec2,
+    profile: Profile,
+}
+
+#[async_trait(?Send)]
+impl Resource for OwnInstance {
+    /// Writes without reading where it can: that is one round trip, and EC2's reads lag anyway.
+    async fn converge(&self, wanted: &Wanted<'_>, dry_run: bool) -> Outcome {
+        let id = &self.profile.id;
+        let (blind, whole) = wanted.blind_plan();
+        if dry_run {
+            return match self.tags().await {
+                Ok(tags) => wanted.plan(&tags).changes(id).into(),
+                Err(failure) => self.unread_preview(&blind, failure).await,
+            };
+        }
+        let read = OptionFuture::from((!whole).then(|| self.tags()));
+        let ((mut outcome, cleared), read) = tokio::join!(self.ec2.carry_out(id, &blind), read);
+        match (cleared, read) {
+            (Ok(()), None) => {}
+            (Err(denied), None)
+                if denied.exit == Exit::Denied && outcome.exit() != Exit::Denied =>
+            {
+                outcome.absorb(self.after_denied_clearing(wanted, &blind, denied).await);
+            }
+            (cleared, Some(Ok(tags))) => {
+                let was_cleared = |key: &str, value: &Option<String>| {
+                    let mut steps = blind.steps.iter().filter(|_| cleared.is_ok());
+                    steps.any(|it| it.key == key && (it.before.is_none() || it.before == *value))
+                };
+                let rest = wanted
+                    .plan(&tags)
+                    .removals()
+                    .only(|it| !was_cleared(&it.key, &it.before));
+                outcome.absorb(self.ec2.follow(id, &rest, false).await);
+            }
+            (cleared, read) => {
+                outcome.attempt(cleared);
+                let unread = "cannot tell whether another zone's extra tags are here";
+                outcome.attempt(read.transpose().map_err(|failure| failure.context(unread)));
+            }
+        }
+        outcome
+    }
+}
+
+impl OwnInstance {
+    async fn tags(&self) -> Result<Tags, Failure> {
+        match self.ec2.tags_of(&self.profile.id).await {
+            Err(denied) if denied.exit == Exit::Denied => {
+                self.profile.imds.tags().await.ok_or(denied)
+            }
+            read => read,
+        }
+    }
+
+    /// A dry run that may not read the tags still has the plan that a real run would send.
+    async fn unread_preview(&self, blind: &Plan, failure: Failure) -> Outcome {
+        // With no keys at all, a real run would fail too.
+        if let Err(no_keys) = self.ec2.check_keys().await {
+            return no_keys.into();
+        }
+        let mut outcome = Outcome::from(blind.changes(&self.profile.id));
+        outcome.attempt_optional::<()>("the present tags are unknown", Err(failure));
+        outcome
+    }
+
+    /// Being denied the clearing is a failure only if a stale tag is known to be there.
+    async fn after_denied_clearing(
+        &self,
+        wanted: &Wanted<'_>,
+        blind: &Plan,
+        denied: Failure,
+    ) -> Outcome {
+        let stale = match self.tags().await {
+            Ok(tags) => wanted.plan(&tags).removals(),
+            Err(_) => blind.removals().only(|step| wanted.wrote(&step.key)),
+        };
+        if stale.is_empty() {
+            return Outcome::noting(format!(
+                "no stale tag is known, and none can be cleared: {denied}"
+            ));
+        }
+        // The policy may allow just these keys.
+        let (mut outcome, cleared) = self.ec2.carry_out(&self.profile.id, &stale).await;
+        let keys: Vec<&str> = stale.steps.iter().map(|step| step.key.as_str()).collect();
+        let remain = format!("stale tags remain ({})", keys.join(", "));
+        outcome.attempt(cleared.map_err(|failure| failure.context(remain)));
+        outcome
+    }
+
+    /// Tries writing and removing zonetag's keys on `ids`.
+    async fn try_writes(&self, ids: &[String], config: &Config) -> Vec<Trial> {
+        let keys = policy::keys(config);
+        let mut trials = Vec::new();
+        for keys in keys.chunks(TAGS_PER_TRIAL) {
+            let tag = |key| Tag::builder().key(key).value("trial").build();
+            let (ids, tags) = (
+                || Some(ids.to_vec()),
+                || Some(keys.iter().map(tag).collect()),
+            );
+            let create = self.ec2.try_out(CREATE_TAGS, async |client| {
+                client
+                    .create_tags()
+                    .dry_run(true)
+                    .set_resources(ids())
+                    .set_tags(tags())
+                    .send()
+                    .await
+            });
+            let delete = self.ec2.try_out(DELETE_TAGS, async |client| {
+                client
+                    .delete_tags()
+                    .dry_run(true)
+                    .set_resources(ids())
+                    .set_tags(tags())
+                    .send()
+                    .await
+            });
+            let (create, delete) = tokio::join!(create, delete);
+            trials.extend([(CREATE_TAGS, create), (DELETE_TAGS, delete)]);
+        }
+        trials
+    }
+}
+
+#[async_trait(?Send)]
+impl Instance for OwnInstance {
+    fn rules(&self) -> &'static Rules {
+        &RULES
+    }
+
+    async fn complete(&self, facts: &mut Facts) -> Outcome {
+        let lacks_zone = facts.is_unknown(Fact::ZoneType) || facts.is_unknown(Fact::ZoneId);
+        let zone = facts.get(Fact::Zone).filter(|_| lacks_zone);
+        let (zone, strategy) = tokio::join!(
+            OptionFuture::from(zone.map(|name| self.ec2.zone(name))),
+            OptionFuture::from(
+                facts
+                    .get(Fact::PlacementGroup)
+                    .map(|name| self.ec2.strategy(name))
+            ),
+        );
+        let mut outcome = Outcome::default();
+        let loss = "the zone's details are unknown";
+        if let Some(zone) = zone.and_then(|zone| outcome.attempt_optional(loss, zone)) {
+            topology::describe_zone(facts, &zone);
+        }
+        let loss = "placement_strategy is unknown";
+        if let Some(strategy) = strategy.and_then(|it| outcome.attempt_optional(loss, it)) {
+            facts.set(Fact::PlacementStrategy, strategy.as_str());
+        }
+        outcome
+    }
+
+    async fn disks(&self) -> Vec<Result<Disk<'_>, Failure>> {
+        let volumes = match self.ec2.volumes_of(&self.profile.id).await {
+            Ok(volumes) => volumes,
+            Err(failure) => return vec![Err(failure)],
+        };
+        let disks = volumes.iter().filter_map(|volume| {
+            Some(Ok(Disk {
+                shared: tagging::is_shared(volume),
+                resource: Box::new(Listed {
+                    ec2: &self.ec2,
+                    id: volume.volume_id()?.to_owned(),
+                    tags: tagging::tags_from(volume.tags()),
+                }),
+            }))
+        });
+        disks.collect()
+    }
+
+    async fn zones(&self) -> Result<ZoneList, Failure> {
+        Ok(topology::zone_list(
+            &self.profile.region,
+            &self.ec2.all_zones().await?,
+        ))
+    }
+
+    async fn try_permissions(&self, config: &Config) -> Vec<Trial> {
+        let id = &self.profile.id;
+        let groups = self.ec2.try_out(DESCRIBE_GROUPS, async |client| {
+            client
+                .describe_placement_groups()
+                .dry_run(true)
+                .send()
+                .await
+        });
+        let mut trials = vec![
+            (DESCRIBE_TAGS, self.ec2.tags_of(id).await.map(drop)),
+            (DESCRIBE_GROUPS, groups.await),
+        ];
+        let mut ids = vec![id.clone()];
+        if config.tagging.disks {
+            let volumes = self.ec2.volumes_of(id).await;
+            ids.extend(
+                volumes
+                    .iter()
+                    .flatten()
+                    .filter_map(|volume| volume.volume_id.clone()),
+            );
+            trials.push((DESCRIBE_VOLUMES, volumes.map(drop)));
+        }
+        trials.extend(self.try_writes(&ids, config).await);
+        trials
+    }
+}

@@ -1,0 +1,78 @@
+//! Carries the SDK's requests on zonetag's own client, so that one HTTP stack and one cap serve all.
+
+use anyhow::Context;
+use aws_sdk_ec2::config::RuntimeComponents;
+use aws_smithy_runtime_api::client::http::{
+    HttpClient, HttpConnector, HttpConnectorFuture, HttpConnectorSettings, SharedHttpConnector,
+};
+use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
+use aws_smithy_runtime_api::client::result::ConnectorError;
+use aws_smithy_types::body::SdkBody;
+
+use crate::cloud::variable;
+use crate::failure::Failure;
+use crate::http::{ApiUrl, Fault, Reply, api_client, exchange};
+
+#[derive(Clone, Debug)]
+pub struct Transport(reqwest::Client);
+
+impl Transport {
+    pub fn to(url: &ApiUrl) -> Result<Self, Failure> {
+        let roots = match variable("AWS_CA_BUNDLE") {
+            Some((name, path)) => {
+                std::fs::read(&path).with_context(|| format!("{name}: {path}"))?
+            }
+            None => Vec::new(),
+        };
+        api_client(url, &roots).map(Self)
+    }
+
+    async fn carry(self, request: HttpRequest) -> Result<HttpResponse, Fault> {
+        let unfit = |_| Fault::garbled("the message is not valid HTTP");
+        let (head, body) = request.try_into_http1x().map_err(unfit)?.into_parts();
+        let body = body.bytes().unwrap_or_default();
+        let request = self.0.request(head.method, head.uri.to_string());
+        let request = request.headers(head.headers).body(body.to_vec());
+        let reply = exchange(request, ApiUrl::IF_UNREACHABLE).await?;
+        if reply.is_success() && !answers(body, &reply) {
+            return Err(Fault::garbled(
+                "the reply is not the XML that this service sends",
+            ));
+        }
+        let mut response = http::Response::new(SdkBody::from(reply.body));
+        *response.status_mut() = reply.status.try_into().unwrap_or_default();
+        *response.headers_mut() = reply.headers;
+        response.try_into().map_err(unfit)
+    }
+}
+
+/// The SDK takes any 200 for a write's success, whatever the body says.
+fn answers(request: &[u8], reply: &Reply) -> bool {
+    let mut fields = url::form_urlencoded::parse(request);
+    let Some((_, action)) = fields.next().filter(|(name, _)| name == "Action") else {
+        return true;
+    };
+    let text = String::from_utf8_lossy(&reply.body);
+    text.contains(&format!("<{action}Response")) && !text.contains("<return>false</return>")
+}
+
+impl HttpConnector for Transport {
+    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        let carried = self.clone().carry(request);
+        HttpConnectorFuture::new(async {
+            carried
+                .await
+                .map_err(|fault| ConnectorError::other(fault.into(), None))
+        })
+    }
+}
+
+impl HttpClient for Transport {
+    fn http_connector(
+        &self,
+        _: &HttpConnectorSettings,
+        _: &RuntimeComponents,
+    ) -> SharedHttpConnector {
+        SharedHttpConnector::new(self.clone())
+    }
+}

@@ -1,0 +1,108 @@
+//! The `static` provider: a machine that is told where it is, or whose addresses say so.
+
+use async_trait::async_trait;
+
+use super::{Dmi, Machine, NoIdentity, Platform, Policy, Survey};
+use crate::config::Config;
+use crate::fabric::Fabric;
+use crate::failure::{Exit, Failure};
+use crate::host;
+use crate::placement::{Fact, Facts};
+use crate::report::Outcome;
+
+pub struct Static;
+
+#[async_trait(?Send)]
+impl Platform for Static {
+    fn name(&self) -> &'static str {
+        "static"
+    }
+
+    fn claims(&self, _: &Dmi) -> bool {
+        false
+    }
+
+    fn has_metadata(&self) -> bool {
+        false
+    }
+
+    async fn locate(&self, survey: &Survey<'_>) -> Result<Machine, Failure> {
+        let machine_id = Dmi(&survey.run.root).file("/etc/machine-id");
+        let mut facts = Facts::new(self.name(), machine_id);
+        place(survey, &mut facts).await?;
+        Ok(Machine {
+            facts,
+            fabric: Fabric::default(),
+            findings: Outcome::default(),
+            identity: Box::new(NoIdentity("a static machine has no cloud to hold tags")),
+        })
+    }
+
+    fn policy(&self, _: &Config) -> Option<Policy> {
+        None
+    }
+}
+
+/// Whether anything could say where a machine is that no platform claims.
+pub(super) fn has_clues(survey: &Survey) -> bool {
+    survey.zone.is_some() || survey.config.machine.is_some() || survey.config.has_subnets()
+}
+
+/// Sets the zone and region from the first that gives them: the flags, what `facts` already holds,
+/// `[machine]`, and for the zone `subnets`.
+pub(super) async fn place(survey: &Survey<'_>, facts: &mut Facts) -> Result<(), Failure> {
+    let machine = survey.config.machine.as_ref();
+    let told = [
+        (
+            Fact::Zone,
+            survey.zone,
+            machine.and_then(|it| it.zone.as_ref()),
+        ),
+        (
+            Fact::Region,
+            survey.region,
+            machine.and_then(|it| it.region.as_ref()),
+        ),
+    ];
+    for (fact, flag, in_file) in told {
+        let value = flag
+            .or(facts.get(fact))
+            .or(in_file.map(|name| name.0.as_str()));
+        facts.set(fact, value.map(str::to_owned));
+    }
+    if facts.get(Fact::Zone).is_none() {
+        facts.set(Fact::Zone, zone_by_subnet(survey).await?);
+    }
+    Ok(())
+}
+
+async fn zone_by_subnet<'a>(survey: &Survey<'a>) -> Result<&'a str, Failure> {
+    if !survey.config.has_subnets() {
+        return Err(Exit::Unlocated.because(
+            "nothing says which zone this machine is in; \
+             give --zone, or put `zone` under [machine] or `subnets` under each zone",
+        ));
+    }
+    let addresses = host::locating_addresses(survey.run).await?;
+    let seen: Vec<String> = addresses.iter().map(ToString::to_string).collect();
+    let seen = if seen.is_empty() {
+        "none".to_owned()
+    } else {
+        seen.join(", ")
+    };
+    match survey.config.zones_holding(&addresses).as_slice() {
+        [zone] => Ok(&zone.name),
+        [] => Err(Exit::Unlocated.because(format!(
+            "no zone's `subnets` hold an address of this machine ({seen}); \
+             add its network to its zone, or give --zone"
+        ))),
+        several => {
+            let names: Vec<&str> = several.iter().map(|zone| zone.name.as_str()).collect();
+            Err(Exit::Unlocated.because(format!(
+                "this machine's addresses ({seen}) lie in the `subnets` of several zones ({}); \
+                 narrow them, or give --zone",
+                names.join(", ")
+            )))
+        }
+    }
+}

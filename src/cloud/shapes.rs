@@ -1,0 +1,32 @@
+//! What values from a metadata service look like, so that no error text passes for one.
+
+use serde::Deserialize;
+
+use crate::http::{Fault, Reply, conceal};
+
+/// Whether `text` can be a name or an id that a cloud chose.
+pub fn is_identifier(text: &str) -> bool {
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.len() <= 128
+        && text.chars().all(is_legal)
+}
+
+/// Whether `text` can go into a header as a token.
+pub fn is_token(text: &str) -> bool {
+    let is_legal = |c: char| c.is_ascii_graphic() && c != '<';
+    (1..=16_384).contains(&text.len()) && text.chars().all(is_legal)
+}
+
+/// Reads the OAuth reply of GCP's and Azure's metadata services.
+pub fn access_token(reply: &Reply) -> Result<String, Fault> {
+    #[derive(Deserialize)]
+    struct Token {
+        access_token: String,
+    }
+    let Token { access_token } = reply.json()?;
+    conceal(&access_token);
+    Some(access_token)
+        .filter(|token| is_token(token))
+        .ok_or_else(|| Fault::garbled("the reply holds no token"))
+}

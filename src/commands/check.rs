@@ -1,0 +1,138 @@
+//! `zonetag check`: is the config right, and may this machine do what it asks?
+
+use super::{Invocation, connect};
+use crate::cloud::Survey;
+use crate::config::{Config, DEFAULT_PATH, Resolved, check_zones, fact_named_by};
+use crate::failure::Failure;
+use crate::placement::{Fact, Facts};
+use crate::report::{Action, Change, Outcome, Report};
+use crate::settings::Sourced;
+
+pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(), Failure> {
+    let config = invocation.config()?;
+    report.outcome.note(match config.path() {
+        Some(path) => format!("{} is valid", path.display()),
+        None => format!("there is no {DEFAULT_PATH}, so a run tags and leaves the host alone"),
+    });
+    let mut survey = invocation.survey(&config);
+    // Here they name what to preview, not where this machine is.
+    let (zone, region) = (survey.zone.take(), survey.region.take());
+    if zone.or(region).is_some() {
+        report.outcome.absorb(preview(&config, zone, region)?);
+    }
+    if invocation.cli.online {
+        ask_provider(invocation, &survey, report).await?;
+    }
+    Ok(())
+}
+
+fn preview(config: &Config, zone: Option<&str>, region: Option<&str>) -> Result<Outcome, Failure> {
+    let mut facts = Facts::new("static", "");
+    facts.set(Fact::Region, region);
+    if let Some(zone) = zone {
+        facts.set(fact_named_by(zone), zone);
+    }
+    let resolved = config.resolve(&facts)?;
+    let mut outcome = Outcome::from(settings_of(&resolved, &facts));
+    if region.is_none() && !config.region_sections().is_empty() {
+        outcome.note("no region's section is included; give --region");
+    }
+    outcome.failures.extend(resolved.mismatch(&facts));
+    Ok(outcome)
+}
+
+fn settings_of(resolved: &Resolved, facts: &Facts) -> Vec<Change> {
+    let mut shown = Vec::new();
+    let mut show = |kind, name: String, after: String, source: &str| {
+        shown.push(Change {
+            action: Action::Set,
+            source: Some(source.to_owned()),
+            ..Change::new(kind, name, None, Some(after))
+        });
+    };
+    let settings = resolved.settings();
+    let dns = settings.dns.map(|Sourced { value, source }| Sourced {
+        value: value.iter().map(ToString::to_string).collect(),
+        source,
+    });
+    for (name, list) in [
+        ("dns", dns),
+        ("search", settings.search),
+        ("ntp", settings.ntp),
+    ] {
+        if let Some(Sourced { value, source }) = list {
+            show("setting", name.to_owned(), value.join(" "), &source);
+        }
+    }
+    for Sourced {
+        value: route,
+        source,
+    } in settings.routes
+    {
+        let mut way = format!(
+            "via {}",
+            route
+                .via
+                .map_or("the link's gateway".to_owned(), |it| it.to_string())
+        );
+        way.extend(route.dev.map(|dev| format!(" dev {dev}")));
+        way.extend(route.metric.map(|metric| format!(" metric {metric}")));
+        show("route", route.to.to_string(), way, &source);
+    }
+    if let Some(Sourced {
+        value: pool,
+        source,
+    }) = settings.address
+    {
+        let pool = format!("from {}, gateway {}", pool.network, pool.gateway);
+        show("setting", "address".to_owned(), pool, &source);
+    }
+    let extras = resolved.extras();
+    for (key, template) in extras.tags {
+        show(
+            "tag",
+            key.to_owned(),
+            template.value.preview(facts),
+            &template.source,
+        );
+    }
+    for template in extras.network_tags {
+        show(
+            "network-tag",
+            template.value.preview(facts),
+            String::new(),
+            &template.source,
+        );
+    }
+    shown
+}
+
+async fn ask_provider(
+    invocation: &Invocation<'_>,
+    survey: &Survey<'_>,
+    report: &mut Report,
+) -> Result<(), Failure> {
+    let (config, outcome) = (survey.config, &mut report.outcome);
+    let machine = invocation.detect(survey)?.locate(survey).await?;
+    report.facts = Some(machine.facts.clone());
+    let Some(instance) = connect(survey, &machine, "the online check", outcome).await? else {
+        return Ok(());
+    };
+    if let Some(zones) = outcome.attempt(instance.zones().await) {
+        outcome.absorb(check_zones(config, &zones));
+    }
+    if config.tagging.enabled {
+        let trials = instance.try_permissions(config).await;
+        let refused: Vec<&str> = trials
+            .iter()
+            .filter(|it| it.1.is_err())
+            .map(|it| it.0)
+            .collect();
+        for (permission, result) in trials {
+            if outcome.attempt(result).is_some() && !refused.contains(&permission) {
+                outcome.note(format!("allowed: {permission}"));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,22 @@
+//! `zonetag policy`: the least access that the config needs.
+
+use super::Invocation;
+use crate::failure::{Exit, Failure};
+use crate::report::{Outcome, json};
+
+pub fn run(invocation: &Invocation<'_>) -> Result<(String, Outcome), Failure> {
+    let config = invocation.config()?;
+    let platform = invocation.detect(&invocation.survey(&config));
+    let platform = platform.map_err(|_| Exit::Usage.because("name the cloud with --provider"))?;
+    let none = |reason| {
+        (
+            String::new(),
+            Outcome::noting(format!("no access is needed: {reason}")),
+        )
+    };
+    Ok(match platform.policy(&config) {
+        None => none("machines on this platform do not tag themselves"),
+        Some(_) if !config.tagging.enabled => none("the config has enabled = false"),
+        Some(policy) => (json(&policy.document), Outcome::noting(policy.advice)),
+    })
+}

@@ -1,0 +1,70 @@
+//! `zonetag revert`: the plan for wanting nothing.
+
+use super::{Invocation, connect};
+use crate::cli::Half;
+use crate::config::Config;
+use crate::failure::{Exit, Failure};
+use crate::host;
+use crate::record::Record;
+use crate::report::{Report, facts};
+use crate::tags::{self, Goal, TagRecord};
+
+pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(), Failure> {
+    let (cli, run) = (invocation.cli, &invocation.run);
+    if !run.dry_run {
+        report.outcome.attempt(run.hold());
+    }
+    if cli.does(Half::Host)
+        && let Some(_turn) = report.outcome.attempt(run.take_turn("host").await)
+    {
+        report.outcome.absorb(host::revert(run).await);
+    }
+    if cli.only.is_none() {
+        report.outcome.attempt(facts::withdraw(run).await);
+    }
+    if cli.does(Half::Tags) {
+        untag(invocation, report).await?;
+    }
+    Ok(())
+}
+
+async fn untag(invocation: &Invocation<'_>, report: &mut Report) -> Result<(), Failure> {
+    let (run, outcome) = (&invocation.run, &mut report.outcome);
+    let has_record = run.root.path(TagRecord::PATH).exists();
+    // A bad file is a likely reason to revert, and the record says what was written.
+    let config = invocation.config().unwrap_or_else(|failure| {
+        outcome.note(format!("the config is not used: {failure}"));
+        let mut config = Config::default();
+        config.tagging.enabled = has_record;
+        config
+    });
+    if !config.tagging.enabled && !has_record {
+        outcome.note("untagging is skipped: this machine has set no tags");
+        return Ok(());
+    }
+    let survey = invocation.survey(&config);
+    let platform = match invocation.detect(&survey) {
+        Ok(platform) if platform.policy(&config).is_some() => platform,
+        Err(failure) if failure.exit != Exit::Unlocated => return Err(failure),
+        _ => {
+            outcome.note("untagging is skipped: this machine does not tag itself");
+            return Ok(());
+        }
+    };
+    let machine = platform.locate(&survey).await?;
+    report.facts = Some(machine.facts.clone());
+    if let Some(instance) = connect(&survey, &machine, "untagging", outcome).await? {
+        let _turn = run.take_turn("tags").await?;
+        outcome.absorb(
+            tags::apply(
+                run,
+                &config,
+                &machine.facts,
+                instance.as_ref(),
+                Goal::Reverted,
+            )
+            .await,
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! Tells a mistake in the file with its place and its mend.
+
+use std::path::PathBuf;
+
+use crate::failure::{Exit, Failure};
+use crate::http::quote;
+
+pub(super) struct Mistake {
+    /// In bytes from the start of the text.
+    pub offset: Option<usize>,
+    pub cause: String,
+}
+
+impl Mistake {
+    pub fn at(offset: usize, cause: impl Into<String>) -> Self {
+        Self {
+            offset: Some(offset),
+            cause: cause.into(),
+        }
+    }
+}
+
+impl From<toml::de::Error> for Mistake {
+    fn from(error: toml::de::Error) -> Self {
+        let message = error.message();
+        Self {
+            offset: error.span().map(|span| span.start),
+            cause: unknown_key(message).unwrap_or_else(|| message.to_owned()),
+        }
+    }
+}
+
+/// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
+fn unknown_key(message: &str) -> Option<String> {
+    let (key, known) = (message.strip_prefix("unknown field `")?).rsplit_once("`, expected")?;
+    let known: Vec<&str> = known.split('`').skip(1).step_by(2).collect();
+    Some(format!(
+        "unknown key `{key}`; did you mean `{}`? Known here: {}",
+        nearest(key, known.iter().copied())?,
+        known.join(", ")
+    ))
+}
+
+/// The candidate most like `name`, the first of equals.
+pub(super) fn nearest<'a>(
+    name: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let name: String = name.to_lowercase().chars().take(64).collect();
+    candidates.into_iter().min_by_key(|candidate| {
+        let candidate = candidate.to_lowercase();
+        let related = name.contains(&candidate) || candidate.contains(&name);
+        (
+            strsim::osa_distance(&name, &candidate).min(if related { 2 } else { usize::MAX }),
+            !related,
+        )
+    })
+}
+
+#[derive(Debug)]
+pub(super) struct Source {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl Source {
+    pub fn explain(&self, mistake: &Mistake) -> Failure {
+        let (path, cause) = (self.path.display(), quote(&mistake.cause));
+        let Some(offset) = mistake.offset else {
+            return Exit::Config.because(format!("{path}: {cause}"));
+        };
+        // The line itself is not shown: it may hold a secret argument of a command.
+        let before = &self.text[..self.text.floor_char_boundary(offset)];
+        let line = self.text[before.rfind('\n').map_or(0, |at| at + 1)..]
+            .lines()
+            .next();
+        let number = before.matches('\n').count() + 1;
+        let hint = hint(line.unwrap_or_default()).map_or_else(String::new, |it| format!("; {it}"));
+        Exit::Config.because(format!("{path}:{number}: {cause}{hint}"))
+    }
+}
+
+/// For what editors and other formats' habits do to a line, which TOML's own words do not name.
+fn hint(line: &str) -> Option<&'static str> {
+    let line = line.split('#').next()?;
+    Some(if line.contains(['“', '”', '‘', '’', '„']) {
+        "replace the curly quotes with straight ones"
+    } else if line.contains('\0') {
+        "save the file as UTF-8"
+    } else if line.contains('\r') {
+        "save the file with LF or CRLF line ends"
+    } else if line.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}')) {
+        "replace the no-break or invisible space with a plain one"
+    } else if line.trim_start().starts_with([';', '/']) {
+        "a comment starts with #"
+    } else if line.contains(':') && !line.contains(['=', '"', '[']) {
+        "the file is TOML: write key = \"value\""
+    } else {
+        return None;
+    })
+}

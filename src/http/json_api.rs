@@ -1,0 +1,131 @@
+//! A JSON API that takes a token, with the retry policy around each call.
+
+use reqwest::{Client, Method};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{ApiUrl, Credential, Fault, Patience, Reply, api_client, exchange};
+use crate::deadline::Deadline;
+use crate::failure::{Exit, Failure};
+
+/// Says what a failed status means on this API.
+pub type Classify = fn(&Call, &Reply) -> Fault;
+
+pub struct Call {
+    pub method: Method,
+    /// With its query; it starts with a slash.
+    pub path: String,
+    pub body: Option<Value>,
+    /// What the call needs, in the cloud's own words. It names the call in messages.
+    pub permission: &'static str,
+    /// Whether the run can do without it.
+    pub optional: bool,
+    /// Failed statuses that are answers, and go to the caller.
+    pub expected: &'static [u16],
+}
+
+impl Call {
+    pub fn get(permission: &'static str, path: String) -> Self {
+        Self {
+            method: Method::GET,
+            path,
+            body: None,
+            permission,
+            optional: false,
+            expected: &[],
+        }
+    }
+
+    pub fn with_body(method: Method, permission: &'static str, path: String, body: Value) -> Self {
+        Self {
+            method,
+            body: Some(body),
+            ..Self::get(permission, path)
+        }
+    }
+
+    pub fn optional(self) -> Self {
+        Self {
+            optional: true,
+            ..self
+        }
+    }
+
+    pub fn expecting(self, expected: &'static [u16]) -> Self {
+        Self { expected, ..self }
+    }
+}
+
+pub struct JsonApi {
+    pub url: ApiUrl,
+    pub deadline: Deadline,
+    client: Client,
+    token: Credential<String>,
+    classify: Classify,
+}
+
+impl JsonApi {
+    pub fn new(
+        url: ApiUrl,
+        token: Credential<String>,
+        classify: Classify,
+        deadline: Deadline,
+    ) -> Result<Self, Failure> {
+        Ok(Self {
+            client: api_client(&url, &[])?,
+            url,
+            token,
+            classify,
+            deadline,
+        })
+    }
+
+    /// Fails if there is no token to call with.
+    pub async fn check_token(&self) -> Result<(), Failure> {
+        self.token.get().await.map(drop)
+    }
+
+    pub async fn json<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Failure> {
+        self.send(call, Reply::json).await
+    }
+
+    /// Retries `call` until `read` accepts the reply.
+    pub async fn send<T>(
+        &self,
+        call: &Call,
+        read: impl Fn(&Reply) -> Result<T, Fault>,
+    ) -> Result<T, Failure> {
+        // Fetched first, so that a missing identity is told once and not as each call's fault.
+        self.check_token().await?;
+        let mut patience = Patience::for_api(self.deadline);
+        if call.optional {
+            patience = patience.optional();
+        }
+        let try_once = async |timeout| read(&self.try_once(call, timeout).await?);
+        patience.retry(call.permission, try_once).await
+    }
+
+    async fn try_once(&self, call: &Call, timeout: std::time::Duration) -> Result<Reply, Fault> {
+        let url = format!("{}{}", self.url, call.path);
+        let mut request = self.client.request(call.method.clone(), url);
+        request = request.bearer_auth(self.token.get().await?);
+        if let Some(body) = &call.body {
+            request = request.json(body);
+        } else if call.method == Method::POST {
+            // Google answers 411 to a POST that states no length.
+            request = request.header(reqwest::header::CONTENT_LENGTH, 0);
+        }
+        let timeout = timeout.min(self.deadline.left());
+        let reply = exchange(request.timeout(timeout), ApiUrl::IF_UNREACHABLE).await?;
+        if reply.is_success() || call.expected.contains(&reply.status) {
+            return Ok(reply);
+        }
+        let fault = (self.classify)(call, &reply);
+        if reply.status == 401 {
+            self.token.forget();
+            let refused = Exit::Denied.because(format!("the token was refused: {fault}"));
+            return Err(Fault::doubtful(3, refused));
+        }
+        Err(fault.not_before(reply.retry_after()))
+    }
+}

@@ -1,0 +1,45 @@
+//! The two clients, the size cap and the one retry policy.
+
+mod api;
+mod credential;
+mod json_api;
+mod metadata;
+mod reply;
+mod retry;
+mod secrets;
+
+pub use api::{ApiUrl, api_client, parse_url};
+pub use credential::Credential;
+pub use json_api::{Call, JsonApi};
+pub use metadata::Metadata;
+pub use reply::{Reply, exchange};
+pub use retry::{Fault, Patience};
+pub use secrets::{conceal, quote};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+/// Makes `text` one segment of a URL's path, whatever it holds.
+pub fn segment(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'.')
+        .remove(b'(')
+        .remove(b')');
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+/// The last segment of a resource's path or URL, which is its name.
+pub fn last_segment(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+fn client_builder() -> reqwest::ClientBuilder {
+    // ring has no post-quantum key exchange, but aws-lc adds 0.75 MB and a slow start.
+    #[allow(deprecated)]
+    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder()
+        .user_agent(concat!("zonetag/", env!("CARGO_PKG_VERSION")))
+        // A redirect would carry the token to another server.
+        .redirect(reqwest::redirect::Policy::none())
+}

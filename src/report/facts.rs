@@ -1,0 +1,113 @@
+//! The facts in each form of `show`, and the files under /run that other units read.
+
+use serde_json::Value;
+
+use super::json;
+use crate::failure::Failure;
+use crate::placement::{Fact, Facts, Reading};
+use crate::root::Durability;
+use crate::run::Run;
+
+const JSON_PATH: &str = "/run/zonetag/facts.json";
+const ENV_PATH: &str = "/run/zonetag/facts.env";
+
+fn identity(facts: &Facts) -> [(&str, &str); 2] {
+    [
+        ("provider", facts.provider),
+        ("instance_id", &facts.instance_id),
+    ]
+}
+
+pub fn text(facts: &Facts) -> String {
+    let known = facts.known().map(|(fact, value)| (fact.name(), value));
+    let unknown = facts.unknown().map(|fact| (fact.name(), "(unknown)"));
+    let rows = identity(facts).into_iter().chain(known).chain(unknown);
+    rows.map(|(name, value)| format!("{name:<19}{value}\n"))
+        .collect()
+}
+
+/// Known facts only.
+pub fn env(facts: &Facts) -> String {
+    let known = facts.known().map(|(fact, value)| (fact.name(), value));
+    let rows = identity(facts).into_iter().chain(known);
+    rows.map(|(name, value)| format!("TOPOLOGY_{}={}\n", name.to_uppercase(), env_value(value)))
+        .collect()
+}
+
+/// A shell and `EnvironmentFile=` agree on double quotes with these four escapes, and on no other form.
+fn env_value(value: &str) -> String {
+    if value
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    {
+        return value.to_owned();
+    }
+    let escape = |c: char| "\\\"$`".contains(c).then_some('\\').into_iter().chain([c]);
+    format!("\"{}\"", value.chars().flat_map(escape).collect::<String>())
+}
+
+/// The value of `--node-labels`. A label that a kubelet would refuse to start with is left out.
+pub fn kubelet(labels: Vec<(&str, String)>) -> String {
+    let is_edge = |c: char| c.is_ascii_alphanumeric();
+    let mut pairs = Vec::new();
+    for (key, value) in labels {
+        let is_legal = value.chars().all(|c| is_edge(c) || "-_.".contains(c));
+        if is_legal && value.len() <= 63 && value.starts_with(is_edge) && value.ends_with(is_edge) {
+            pairs.push(format!("{key}={value}"));
+        } else {
+            log::warn!("{key} is left out: {value:?} is not a legal value for a Kubernetes label");
+        }
+    }
+    pairs.join(",") + "\n"
+}
+
+/// Writes the facts files where they differ. With `keep_earlier`, for a run that has not asked
+/// the API, it keeps what an earlier run of this boot learnt there about the same placement.
+pub async fn publish(run: &Run, facts: &Facts, keep_earlier: bool) -> Result<(), Failure> {
+    if run.dry_run {
+        return Ok(());
+    }
+    let _turn = run.take_turn("facts").await?;
+    let earlier = run.root.read(JSON_PATH).ok().flatten();
+    let merged = earlier
+        .as_deref()
+        .filter(|_| keep_earlier)
+        .and_then(|it| with_earlier(facts, it));
+    let facts = merged.as_ref().unwrap_or(facts);
+    let earlier_env = run.root.read(ENV_PATH).ok().flatten();
+    for (path, old, new) in [
+        (ENV_PATH, earlier_env, env(facts)),
+        (JSON_PATH, earlier, json(facts)),
+    ] {
+        if old.as_ref() != Some(&new) {
+            run.root.write(path, &new, Durability::Cached)?;
+        }
+    }
+    Ok(())
+}
+
+fn with_earlier(facts: &Facts, earlier: &str) -> Option<Facts> {
+    let earlier: Value = serde_json::from_str(earlier).ok()?;
+    let mut merged = facts.clone();
+    for fact in Fact::ALL {
+        let was = match earlier["unknown"].as_array()?.contains(&fact.name().into()) {
+            true => Reading::Unknown,
+            false => earlier[fact.name()].as_str().into(),
+        };
+        if facts.is_unknown(fact) {
+            merged.set(fact, was);
+        } else if was != *facts.reading(fact) {
+            return None;
+        }
+    }
+    (earlier["instance_id"] == facts.instance_id).then_some(merged)
+}
+
+pub async fn withdraw(run: &Run) -> Result<(), Failure> {
+    if !run.dry_run {
+        let _turn = run.take_turn("facts").await?;
+        run.root.remove(JSON_PATH)?;
+        run.root.remove(ENV_PATH)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! A report for people: the changes as a diff.
+
+use similar::{ChangeTag, TextDiff};
+
+use super::{Action, Change, Report};
+
+impl Report {
+    /// Everything but the closing count, which only a run that makes changes has.
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        if let Some(facts) = &self.facts {
+            let known = facts
+                .known()
+                .map(|(fact, value)| format!("{} {value}", fact.name()));
+            let machine = format!("{} {}", facts.provider, facts.instance_id);
+            text += &format!(
+                "{}: {}\n",
+                machine.trim_end(),
+                known.collect::<Vec<_>>().join(", ")
+            );
+        }
+        text += &change_lines(&self.outcome.changes);
+        text.extend(
+            self.outcome
+                .notes
+                .iter()
+                .map(|note| format!("note: {note}\n")),
+        );
+        text
+    }
+
+    pub fn tally(&self) -> String {
+        let changes = &self.outcome.changes;
+        let unread = changes
+            .iter()
+            .filter(|it| matches!(it.action, Action::Set | Action::Clear))
+            .count();
+        let count = |count: usize, noun: &str| {
+            format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+        };
+        let parts = [
+            (changes.len() > unread).then(|| count(changes.len() - unread, "change")),
+            (unread > 0).then(|| count(unread, "tag") + " set or cleared unread"),
+            (!self.outcome.failures.is_empty())
+                .then(|| count(self.outcome.failures.len(), "failure")),
+        ];
+        let parts: Vec<String> = parts.into_iter().flatten().collect();
+        let tally = if parts.is_empty() {
+            "nothing to change".to_owned()
+        } else {
+            parts.join(", ")
+        };
+        match self.dry_run {
+            true => format!("dry run, nothing written: {tally}\n"),
+            false => format!("done: {tally}\n"),
+        }
+    }
+}
+
+/// `+` adds, `~` changes, `-` removes, `=` sets whatever was there, and `!` acts on a daemon.
+pub fn change_lines(changes: &[Change]) -> String {
+    let is_plain_clear = |it: &Change| it.action == Action::Clear && it.before.is_none();
+    let together = |a: &Change, b: &Change| is_plain_clear(a) && is_plain_clear(b) && a.on == b.on;
+    let mut text = String::new();
+    for group in changes.chunk_by(together) {
+        let change = &group[0];
+        let sign = match change.action {
+            Action::Add => '+',
+            Action::Change => '~',
+            Action::Remove | Action::Clear => '-',
+            Action::Set => '=',
+            Action::Run => '!',
+        };
+        let names: Vec<String> = group.iter().map(|change| one_line(&change.name)).collect();
+        text += &format!("{sign} {} {}", change.kind, names.join(", "));
+        let [before, after] =
+            [&change.before, &change.after].map(|it| it.as_deref().unwrap_or_default());
+        let is_file = change.kind != "tag" && (before.ends_with('\n') || after.ends_with('\n'));
+        if !is_file {
+            text += &values(change.action, &one_line(before), &one_line(after));
+        }
+        text.extend(change.on.iter().map(|on| format!(" on {on}")));
+        text.extend(change.source.iter().map(|source| format!("  [{source}]")));
+        text.push('\n');
+        if is_file {
+            text += &diff(before, after);
+        }
+    }
+    text
+}
+
+fn values(action: Action, before: &str, after: &str) -> String {
+    let after = if after.is_empty() {
+        String::new()
+    } else {
+        format!(" = {after}")
+    };
+    match (action, before) {
+        (Action::Clear, "") => " (if present)".to_owned(),
+        (Action::Clear, _) => format!(" (if it is {before})"),
+        (_, "") => after,
+        _ => format!("{after} (was {before})"),
+    }
+}
+
+/// Other people's tags can hold anything, and must not forge a line or steer a terminal.
+fn one_line(text: &str) -> String {
+    let escape = |c: char| {
+        if c.is_control() {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
+    };
+    text.chars().map(escape).collect()
+}
+
+fn diff(before: &str, after: &str) -> String {
+    let lines = TextDiff::from_lines(before, after);
+    let changed = lines
+        .iter_all_changes()
+        .filter(|line| line.tag() != ChangeTag::Equal);
+    changed
+        .map(|line| format!("    {}{}\n", line.tag(), line.value().trim_end()))
+        .collect()
+}

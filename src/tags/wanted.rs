@@ -1,0 +1,250 @@
+//! Works out the tags that one resource should have. Pure.
+
+use std::collections::BTreeMap;
+
+use super::{Kind, Rules, TagRecord, network_stems};
+use crate::config::{Config, Extras, Rendered};
+use crate::failure::{Exit, Failure};
+use crate::placement::{Fact, Facts, Reading};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Wish {
+    Value(String),
+    Gone,
+    /// Neither written nor removed: a fact is unknown, or the cloud rejects the value.
+    Untouched,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Want {
+    /// As it is written.
+    pub key: String,
+    pub wish: Wish,
+    /// The config section of an extra tag.
+    pub source: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct NetworkWants {
+    /// Each with its config section, if it is an extra tag.
+    pub tags: BTreeMap<String, Option<String>>,
+    /// Any other tag that starts with one of these is stale.
+    pub stale_stems: Vec<String>,
+    /// A tag that starts with one of these may be wanted, for all that is known.
+    pub untouched_stems: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Wanted<'a> {
+    pub(super) config: &'a Config,
+    pub(super) rules: &'a Rules,
+    pub(super) facts: &'a Facts,
+    pub(super) record: Option<&'a TagRecord>,
+    /// By key, in the form in which keys are compared.
+    pub(super) tags: BTreeMap<String, Want>,
+    pub(super) network: Option<NetworkWants>,
+    /// False while it is unknown which sections apply: then no extra tag is removed.
+    pub(super) sweeps_extras: bool,
+    /// The extra tags that this cloud's syntax rejects. They are skipped.
+    pub rejected: Vec<Failure>,
+}
+
+impl<'a> Wanted<'a> {
+    pub fn new(config: &'a Config, rules: &'a Rules, facts: &'a Facts) -> Self {
+        let mut wanted = Self::of_facts(config, rules, facts, |fact| facts.reading(fact));
+        match config.resolve(facts) {
+            Ok(resolved) => wanted.add_extras(resolved.extras()),
+            Err(_) => wanted.sweeps_extras = false,
+        }
+        wanted
+    }
+
+    /// What a revert wants.
+    pub fn nothing(config: &'a Config, rules: &'a Rules, facts: &'a Facts) -> Self {
+        Self::of_facts(config, rules, facts, |_| &Reading::Absent)
+    }
+
+    /// Lets the plan remove what `record` says was written and is no longer wanted.
+    pub fn remembering(self, record: &'a TagRecord) -> Self {
+        Self {
+            record: Some(record),
+            ..self
+        }
+    }
+
+    /// A shared or regional disk fails with no single machine or zone, so it gets the region alone.
+    pub fn for_disk(&self, shared: bool) -> Self {
+        let mut wanted = self.clone();
+        wanted.network = None;
+        if shared {
+            let region = Fact::Region.tag_key(self.config.tagging.prefix.as_str());
+            wanted.tags.retain(|_, want| want.source.is_none());
+            let others = wanted.tags.values_mut().filter(|want| want.key != region);
+            others.for_each(|want| want.wish = Wish::Gone);
+        }
+        wanted
+    }
+
+    pub fn has_network_tags(&self) -> bool {
+        self.network.is_some()
+    }
+
+    fn of_facts(
+        config: &'a Config,
+        rules: &'a Rules,
+        facts: &'a Facts,
+        reading: impl Fn(Fact) -> &'a Reading,
+    ) -> Self {
+        let prefix = config.tagging.prefix.as_str();
+        let tags = Fact::ALL.map(|fact| {
+            let wish = match reading(fact) {
+                Reading::Known(value) => Wish::Value((rules.fit)(value)),
+                Reading::Absent => Wish::Gone,
+                Reading::Unknown => Wish::Untouched,
+            };
+            let (key, source) = (fact.tag_key(prefix), None);
+            (key.clone(), Want { key, wish, source })
+        });
+        let network_rules = rules
+            .network
+            .as_ref()
+            .filter(|_| config.tagging.network_tags);
+        let network = network_rules.map(|rules| {
+            let mut network = NetworkWants::default();
+            for (fact, stem) in network_stems(prefix) {
+                if let Reading::Known(value) = reading(fact) {
+                    network.tags.insert((rules.fit)(&stem, value), None);
+                }
+                match reading(fact) {
+                    Reading::Unknown => network.untouched_stems.push(stem),
+                    _ => network.stale_stems.push(stem),
+                }
+            }
+            network
+        });
+        Self {
+            config,
+            rules,
+            facts,
+            record: None,
+            tags: tags.into(),
+            network,
+            sweeps_extras: true,
+            rejected: Vec::new(),
+        }
+    }
+
+    fn add_extras(&mut self, extras: Extras) {
+        let provider = self.facts.provider;
+        let reject = |kind: Kind, name: &str, source: &str, rule: &str| {
+            let kind = kind.name();
+            Exit::Config.because(format!(
+                "the {kind} {name:?} in [{source}] is skipped: on {provider}, {rule}"
+            ))
+        };
+        for (key, template) in extras.tags {
+            let folded = self.rules.fold(key);
+            if self.tags.contains_key(&folded) {
+                let rule = "letter case does not tell keys apart; spell the key one way";
+                self.rejected
+                    .push(reject(Kind::Tag, key, &template.source, rule));
+                continue;
+            }
+            let wish = match template.value.render(self.facts) {
+                Rendered::Text(value) => match (self.rules.objection)(key, &value) {
+                    None => Wish::Value(value),
+                    Some(rule) => {
+                        self.rejected
+                            .push(reject(Kind::Tag, key, &template.source, rule));
+                        Wish::Untouched
+                    }
+                },
+                Rendered::Absent if (self.rules.objection)(key, "").is_none() => Wish::Gone,
+                Rendered::Absent | Rendered::Unknown => Wish::Untouched,
+            };
+            let (key, source) = (key.to_owned(), Some(template.source));
+            self.tags.insert(folded, Want { key, wish, source });
+        }
+        let (Some(network), Some(rules)) = (&mut self.network, &self.rules.network) else {
+            return;
+        };
+        for template in extras.network_tags {
+            match template.value.render(self.facts) {
+                Rendered::Text(tag) => match (rules.objection)(&tag) {
+                    None => drop(network.tags.entry(tag).or_insert(Some(template.source))),
+                    Some(rule) => {
+                        (self.rejected).push(reject(
+                            Kind::NetworkTag,
+                            &tag,
+                            &template.source,
+                            rule,
+                        ));
+                    }
+                },
+                Rendered::Absent => {}
+                Rendered::Unknown => network
+                    .untouched_stems
+                    .push(template.value.start().to_owned()),
+            }
+        }
+    }
+
+    /// The extra tags that are to be set: kind, name and config section.
+    pub(super) fn extras(&self) -> Vec<(Kind, &str, &str)> {
+        let tags = self
+            .tags
+            .values()
+            .filter(|want| matches!(want.wish, Wish::Value(_)));
+        let tags = tags.map(|want| (Kind::Tag, &want.key, &want.source));
+        let network = self.network.iter().flat_map(|network| &network.tags);
+        tags.chain(network.map(|(tag, source)| (Kind::NetworkTag, tag, source)))
+            .filter_map(|(kind, name, source)| Some((kind, name.as_str(), source.as_deref()?)))
+            .collect()
+    }
+
+    /// The same, but of the extra tags to be set, only `chosen` is.
+    pub(super) fn with_only(&self, chosen: Option<(Kind, &str)>) -> Self {
+        let mut wanted = self.clone();
+        for (kind, name, _) in self.extras() {
+            if chosen == Some((kind, name)) {
+                continue;
+            }
+            if let (Kind::NetworkTag, Some(network)) = (kind, &mut wanted.network) {
+                network.tags.remove(name);
+                network.untouched_stems.push(name.to_owned());
+            } else if let Some(want) = wanted.tags.get_mut(&self.rules.fold(name)) {
+                want.wish = Wish::Untouched;
+            }
+        }
+        wanted
+    }
+
+    /// What the record should say once the plan is carried out.
+    pub(super) fn record_afterwards(&self) -> TagRecord {
+        let mut record = self.record.cloned().unwrap_or_default();
+        record
+            .tags
+            .retain(|key, _| match self.tags.get(&self.rules.fold(key)) {
+                Some(want) => want.wish == Wish::Untouched,
+                None => !self.sweeps_extras,
+            });
+        for want in self.tags.values() {
+            if let Wish::Value(value) = &want.wish {
+                record.tags.insert(want.key.clone(), [value.clone()].into());
+            }
+        }
+        if let Some(network) = &self.network {
+            (record.network_tags).retain(|tag| !self.sweeps_extras || network.is_untouched(tag));
+            record.network_tags.extend(network.tags.keys().cloned());
+        }
+        record
+    }
+}
+
+impl NetworkWants {
+    pub fn is_untouched(&self, tag: &str) -> bool {
+        self.untouched_stems
+            .iter()
+            .any(|stem| tag.starts_with(stem))
+    }
+}
