@@ -82,15 +82,17 @@ impl Source {
 
 /// For what editors and other formats' habits do to a line, which TOML's own words do not name.
 fn hint(line: &str) -> Option<&'static str> {
-    let line = line.split('#').next()?;
+    let (has_lone_return, line) = (line.contains('\r'), line.split('#').next()?);
     Some(if line.contains(['“', '”', '‘', '’', '„']) {
         "replace the curly quotes with straight ones"
     } else if line.contains('\0') {
         "save the file as UTF-8"
-    } else if line.contains('\r') {
+    } else if has_lone_return {
         "save the file with LF or CRLF line ends"
     } else if line.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}')) {
         "replace the no-break or invisible space with a plain one"
+    } else if line.starts_with("```") {
+        "remove the Markdown fence"
     } else if line.trim_start().starts_with([';', '/']) {
         "a comment starts with #"
     } else if line.contains(':') && !line.contains(['=', '"', '[']) {
