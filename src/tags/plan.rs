@@ -54,6 +54,17 @@ impl Plan {
         self.only(|step| step.after.is_none())
     }
 
+    /// Adds the removals of `exact`, which was made from a reading, to a blind plan.
+    pub fn remove_too(&mut self, exact: Self) {
+        for step in exact.removals().steps {
+            match self.steps.iter_mut().find(|own| own.key == step.key) {
+                Some(own) if own.before.is_some() => *own = step,
+                Some(_) => {}
+                None => self.steps.push(step),
+            }
+        }
+    }
+
     /// The whole set after the plan, for a cloud that replaces whole sets.
     pub fn applied_to(&self, current: &Tags) -> Tags {
         let mut tags = current.clone();

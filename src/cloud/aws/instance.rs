@@ -58,38 +58,30 @@ impl Resource for OwnInstance {
     /// Writes without reading where it can: that is one round trip, and EC2's reads lag anyway.
     async fn converge(&self, wanted: &Wanted<'_>, dry_run: bool) -> Outcome {
         let id = &self.profile.id;
-        let (blind, whole) = wanted.blind_plan();
+        let (mut plan, whole) = wanted.blind_plan();
         if dry_run {
             return match self.tags().await {
                 Ok(tags) => wanted.plan(&tags).changes(id).into(),
-                Err(failure) => self.unread_preview(&blind, failure).await,
+                Err(failure) => self.unread_preview(&plan, failure).await,
             };
         }
-        let read = OptionFuture::from((!whole).then(|| self.tags()));
-        let ((mut outcome, cleared), read) = tokio::join!(self.ec2.carry_out(id, &blind), read);
-        match (cleared, read) {
-            (Ok(()), None) => {}
-            (Err(denied), None)
-                if denied.exit == Exit::Denied && outcome.exit() != Exit::Denied =>
-            {
-                outcome.absorb(self.after_denied_clearing(wanted, &blind, denied).await);
+        let mut outcome = Outcome::default();
+        // Read before the write, which replaces the old tags that say where a copied one is from.
+        if !whole {
+            let unread = "cannot tell whether another zone's extra tags are here";
+            let read = self.tags().await.map_err(|it| it.context(unread));
+            if let Some(tags) = outcome.attempt(read) {
+                plan.remove_too(wanted.plan(&tags));
             }
-            (cleared, Some(Ok(tags))) => {
-                let was_cleared = |key: &str, value: &Option<String>| {
-                    let mut steps = blind.steps.iter().filter(|_| cleared.is_ok());
-                    steps.any(|it| it.key == key && (it.before.is_none() || it.before == *value))
-                };
-                let rest = wanted
-                    .plan(&tags)
-                    .removals()
-                    .only(|it| !was_cleared(&it.key, &it.before));
-                outcome.absorb(self.ec2.follow(id, &rest, false).await);
+        }
+        let (written, cleared) = self.ec2.carry_out(id, &plan).await;
+        let may_write = written.exit() != Exit::Denied;
+        outcome.absorb(written);
+        match cleared {
+            Err(denied) if denied.exit == Exit::Denied && may_write => {
+                outcome.absorb(self.after_denied_clearing(wanted, &plan, denied).await);
             }
-            (cleared, read) => {
-                outcome.attempt(cleared);
-                let unread = "cannot tell whether another zone's extra tags are here";
-                outcome.attempt(read.transpose().map_err(|failure| failure.context(unread)));
-            }
+            cleared => drop(outcome.attempt(cleared)),
         }
         outcome
     }

@@ -92,14 +92,15 @@ proptest! {
     }
 
     #[test]
-    fn a_whole_blind_plan_ends_where_a_read_one_does(facts in facts(), before in tags()) {
+    fn a_blind_plan_ends_where_a_read_one_does(facts in facts(), before in tags()) {
         let config = config();
         let wanted = Wanted::new(&config, &aws::RULES, &facts);
-        let (blind, whole) = wanted.blind_plan();
-        let holds = |step: &Step| step.before.is_none() || step.before.as_ref() == before.values.get(&step.key);
-        if whole {
-            prop_assert_eq!(blind.only(holds).applied_to(&before), wanted.plan(&before).applied_to(&before));
+        let (mut blind, whole) = wanted.blind_plan();
+        if !whole {
+            blind.remove_too(wanted.plan(&before));
         }
+        let holds = |step: &Step| step.before.is_none() || step.before.as_ref() == before.values.get(&step.key);
+        prop_assert_eq!(blind.only(holds).applied_to(&before), wanted.plan(&before).applied_to(&before));
     }
 
     #[test]
