@@ -7,6 +7,7 @@ pub mod config;
 pub mod deadline;
 pub mod fabric;
 pub mod failure;
+pub mod fleet;
 pub mod host;
 pub mod http;
 mod launch;

@@ -1,0 +1,152 @@
+//! What a platform gives the fleet commands. Apart from `cloud::Platform`, so that none of it is
+//! linked into the agent.
+
+use async_trait::async_trait;
+use futures_util::future::LocalBoxFuture;
+use serde::Serialize;
+
+use super::cli::Scope;
+use crate::config::{Config, ZoneList};
+use crate::deadline::Deadline;
+use crate::failure::Failure;
+use crate::http::ApiUrl;
+use crate::placement::Facts;
+use crate::report::{Change, Outcome};
+use crate::tags::{Plan, Resource, Rules, Tags};
+
+/// What the operator asked for.
+pub struct Request<'a> {
+    pub scope: &'a Scope,
+    pub api_url: Option<&'a ApiUrl>,
+    pub config: &'a Config,
+    pub deadline: Deadline,
+    /// Whether `list` should give each machine's disks.
+    pub disks: bool,
+}
+
+#[async_trait(?Send)]
+pub trait Provider: Sync {
+    /// As `--provider` takes it.
+    fn name(&self) -> &'static str;
+
+    /// Those of `Scope::given` that are its own.
+    fn flags(&self) -> &'static [&'static str];
+
+    /// Signs in with the operator's own credentials.
+    async fn open<'a>(&self, request: &'a Request<'a>) -> Result<Box<dyn Fleet + 'a>, Failure>;
+}
+
+/// The machines of one region, project, subscription, vCenter or cloud.
+#[async_trait(?Send)]
+pub trait Fleet {
+    /// The same as the agent's.
+    fn rules(&self) -> &'static Rules;
+
+    fn pace(&self) -> Pace;
+
+    /// Whether `Web` and `web` are one zone or group.
+    fn names_ignore_case(&self) -> bool {
+        false
+    }
+
+    async fn zones(&self) -> Result<ZoneList, Failure>;
+
+    /// Gives `found` every machine that is not terminated; `--match` is applied afterwards.
+    /// A failure in the outcome means that the list, or a fact in it, is incomplete.
+    async fn list<'a>(&'a self, found: &mut dyn FnMut(Machine<'a>)) -> Outcome;
+
+    /// Where one call can tag many resources.
+    fn batch(&self) -> Option<&dyn Batch> {
+        None
+    }
+
+    /// How to take down the targets of a drill that has passed.
+    async fn outage(&self, drill: &Drill) -> Result<Outage, Failure>;
+
+    /// Ends the session, where there is one.
+    async fn close(&self) {}
+}
+
+#[async_trait(?Send)]
+pub trait Batch {
+    /// The most resources for one call.
+    fn size(&self) -> usize;
+
+    /// Carries out one plan on all of `ids`. If it fails, each is tried alone.
+    async fn carry_out(&self, ids: &[String], plan: &Plan) -> Result<(), Failure>;
+}
+
+/// How fast a backfill may mend, counted in resources or batches.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    pub at_once: usize,
+    /// So many start without waiting.
+    pub burst: u32,
+    pub per_second: u32,
+}
+
+pub struct Machine<'a> {
+    /// What the provider's own commands take. Unique in the fleet.
+    pub id: String,
+    pub name: String,
+    /// In the provider's words, in lower case; empty if the list does not say.
+    pub state: String,
+    /// A fact that the API cannot give exactly as the agent sees it is unknown, never absent.
+    pub facts: Facts,
+    pub tags: Tags,
+    /// How to tag it, or why it cannot be tagged.
+    pub resource: Result<Box<dyn Resource + 'a>, String>,
+    pub disks: Vec<Disk<'a>>,
+    /// What else is wrong with it.
+    pub chore: Option<Chore<'a>>,
+}
+
+pub struct Disk<'a> {
+    /// Unique in the fleet.
+    pub id: String,
+    /// Regional, or open to several machines.
+    pub shared: bool,
+    pub tags: Tags,
+    pub resource: Box<dyn Resource + 'a>,
+}
+
+/// Something to mend beside tags.
+pub struct Chore<'a> {
+    /// Never empty.
+    pub changes: Vec<Change>,
+    /// Makes them. Only `backfill --yes` polls it, before it mends the machine's tags.
+    pub work: LocalBoxFuture<'a, Result<(), Failure>>,
+}
+
+/// A selection by tag that catches exactly the machines of one place.
+pub struct Drill {
+    /// Such as `zone eu-west-1a`.
+    pub place: String,
+    /// Up to 50 of `a-z`, `0-9` and `-`, to name rules and files by.
+    pub label: String,
+    /// The tags that select the targets when all must hold, those of `--match` included.
+    pub tags: Vec<(String, String)>,
+    /// The network tag that selects them too, where one does.
+    pub network_tag: Option<String>,
+    /// Never empty.
+    pub targets: Vec<Target>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Target {
+    pub id: String,
+    pub name: String,
+    pub state: String,
+}
+
+/// Commands for a POSIX shell, made with `shell::command`.
+#[derive(Debug, Default, Serialize)]
+pub struct Outage {
+    pub start: Vec<String>,
+    /// Starts no machine that was stopped before the drill.
+    pub undo: Vec<String>,
+    /// What the operator must know or fill in first.
+    pub notes: Vec<String>,
+    /// The document that `start` submits, where there is one.
+    pub template: Option<serde_json::Value>,
+}
