@@ -38,13 +38,23 @@ pub fn fact_named_by(section: &str) -> Fact {
     }
 }
 
+/// AWS's ids start with a short region code such as `euw1` or `apne2`; Azure's with a longer name.
+pub(super) fn is_aws_id(id: &str) -> bool {
+    let code = id.split('-').next().unwrap_or_default();
+    code.len() <= 5 && code.ends_with(|c: char| c.is_ascii_digit())
+}
+
 impl Config {
     /// Fails if a fact that could select a section is unknown.
     pub fn resolve(&self, facts: &Facts) -> Result<Resolved<'_>, Failure> {
+        let has_zone_ids = match facts.provider {
+            "aws" => self.has_zone_ids,
+            _ => self.has_other_than_aws_ids,
+        };
         let selectors = [
             (Fact::Region, &self.regions, !self.regions.is_empty()),
             (Fact::Zone, &self.zones, !self.zones.is_empty()),
-            (Fact::ZoneId, &self.zones, self.has_zone_ids),
+            (Fact::ZoneId, &self.zones, has_zone_ids),
         ];
         let mut sections: Vec<&Section> = self.defaults.iter().collect();
         let mut has_own = false;

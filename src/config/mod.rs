@@ -62,7 +62,9 @@ pub struct Config {
     /// By name in lower case.
     regions: HashMap<String, Section>,
     zones: HashMap<String, Section>,
+    /// Whether some zone section is named by an id, and whether by one that is not AWS's.
     has_zone_ids: bool,
+    has_other_than_aws_ids: bool,
 }
 
 impl Config {
@@ -116,7 +118,16 @@ impl Config {
         }
         config.regions = config.sections("regions", file.regions, |_| Fact::Region)?;
         config.zones = config.sections("zones", file.zones, fact_named_by)?;
-        config.has_zone_ids = (config.zones.keys()).any(|it| fact_named_by(it) == Fact::ZoneId);
+        let ids = || {
+            config
+                .zones
+                .keys()
+                .filter(|it| fact_named_by(it) == Fact::ZoneId)
+        };
+        (config.has_zone_ids, config.has_other_than_aws_ids) = (
+            ids().next().is_some(),
+            !ids().all(|id| layers::is_aws_id(id)),
+        );
         Ok(config)
     }
 

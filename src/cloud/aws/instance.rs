@@ -17,7 +17,7 @@ use crate::deadline::Deadline;
 use crate::failure::{Exit, Failure};
 use crate::placement::{Fact, Facts};
 use crate::report::Outcome;
-use crate::tags::{Plan, Resource, Rules, Tags, Wanted};
+use crate::tags::{Plan, Resource, Rules, Step, Tags, Wanted};
 
 /// EC2 refuses a request that names more tags than a resource can hold.
 const TAGS_PER_TRIAL: usize = 50;
@@ -124,11 +124,15 @@ impl OwnInstance {
                 "no stale tag is known, and none can be cleared: {denied}"
             ));
         }
-        // The policy may allow just these keys.
-        let (mut outcome, cleared) = self.ec2.carry_out(&self.profile.id, &stale).await;
-        let keys: Vec<&str> = stale.steps.iter().map(|step| step.key.as_str()).collect();
-        let remain = format!("stale tags remain ({})", keys.join(", "));
-        outcome.attempt(cleared.map_err(|failure| failure.context(remain)));
+        // One key that the policy does not allow denies a whole call, so each goes alone.
+        let mut outcome = Outcome::default();
+        for Step { key, .. } in &stale.steps {
+            let alone = stale.only(|step| step.key == *key);
+            let (removed, cleared) = self.ec2.carry_out(&self.profile.id, &alone).await;
+            outcome.absorb(removed);
+            outcome
+                .attempt(cleared.map_err(|it| it.context(format!("the stale tag {key} remains"))));
+        }
         outcome
     }
 

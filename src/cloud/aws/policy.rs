@@ -9,7 +9,7 @@ use crate::cloud::Policy;
 use crate::config::Config;
 use crate::placement::Fact;
 
-/// Every key that zonetag may write or remove under this config.
+/// The keys of the facts, and those that the config names.
 pub fn keys(config: &Config) -> Vec<String> {
     let facts = Fact::ALL.map(|fact| fact.tag_key(config.tagging.prefix.as_str()));
     let extras = config
@@ -56,6 +56,8 @@ pub fn least(config: &Config) -> Policy {
     Policy {
         document: json!({ "Version": "2012-10-17", "Statement": statements }),
         advice: "Attach this to the instance profile's role. IAM has no documented key that ties \
-                 DeleteTags, a volume or a Describe call to the calling instance.",
+                 DeleteTags or a volume to the calling instance, so those statements reach these keys \
+                 on the whole account; without RemoveStaleTags, stale tags stay. Keep a key that you \
+                 drop from the config in the policy until every machine has run.",
     }
 }

@@ -78,7 +78,8 @@ impl Ec2 {
         sent.await.map(drop)
     }
 
-    /// Carries out a whole plan on one resource. Its two calls share no key, so they run together.
+    /// Carries out a whole plan on one resource. Its two calls share no key, so they run together;
+    /// should EC2 answer `ConcurrentTagAccess`, the loser is retried.
     pub async fn carry_out(&self, id: &str, plan: &Plan) -> (Outcome, Result<(), Failure>) {
         let ids = [id.to_owned()];
         let (created, deleted) =

@@ -64,17 +64,15 @@ impl OwnInstance {
             .map_err(Failure::clone)
     }
 
-    /// Merging no tags changes none.
+    /// Merging no tags changes none. If Azure calls that invalid, it has still let the call in.
     async fn try_tags(&self, id: &str) -> [Trial; 2] {
+        let written = match self.arm.patch(id, "Merge", &Plan::default()).await {
+            Err(failure) if failure.exit != Exit::Config => Err(failure),
+            _ => Ok(()),
+        };
         [
             (READ_TAGS, self.arm.tags(id).await.map(drop)),
-            (
-                WRITE_TAGS,
-                self.arm
-                    .patch(id, "Merge", &Plan::default())
-                    .await
-                    .map(drop),
-            ),
+            (WRITE_TAGS, written),
         ]
     }
 }

@@ -19,9 +19,9 @@ use crate::placement::Facts;
 use crate::report::Outcome;
 use crate::tags::{Kind, Resource, Rules, Wanted};
 
-/// Names no resource, and as base64 matches no fingerprint: a call with it changes nothing,
-/// yet is refused differently from one that is not allowed.
-const NO_SUCH: &str = "zonetagtrial";
+// A call with one of these changes nothing, yet is refused differently from one that is not allowed.
+const NO_SUCH: &str = "zonetag-trial";
+const NO_FINGERPRINT: &str = "AAAAAAAAAAA=";
 
 #[derive(Clone)]
 pub struct ServiceAccount {
@@ -117,7 +117,7 @@ impl OwnInstance {
         let target = Target::new(&self.compute, path, state.clone());
         let writes = kinds
             .iter()
-            .map(|&kind| target.write_call(kind, NO_SUCH, &state.all_tags()));
+            .map(|&kind| target.write_call(kind, NO_FINGERPRINT, &state.all_tags()));
         let calls = writes.chain([Compute::wait_call(path, NO_SUCH)]);
         join_all(calls.map(|call| self.try_call(call))).await
     }
@@ -156,7 +156,7 @@ impl Instance for OwnInstance {
         let placement = policies
             .iter()
             .flatten()
-            .find(|policy| policy.strategy().is_some());
+            .find(|policy| policy.is_placement());
         match policies.iter().find_map(|policy| policy.as_ref().err()) {
             Some(failure) if placement.is_none() => {
                 outcome.attempt_optional::<()>(loss, Err(failure.clone()));

@@ -95,17 +95,21 @@ pub struct ResourcePolicy {
 #[serde(rename_all = "camelCase")]
 struct GroupPlacement {
     collocation: Option<String>,
+    availability_domain_count: Option<u32>,
 }
 
 impl ResourcePolicy {
-    /// `None` for a policy of another kind, such as a schedule.
+    /// Other policies are schedules and the like.
+    pub fn is_placement(&self) -> bool {
+        self.group_placement_policy.is_some()
+    }
+
     pub fn strategy(&self) -> Option<&'static str> {
-        Some(
-            match self.group_placement_policy.as_ref()?.collocation.as_deref() {
-                Some("COLLOCATED") => "compact",
-                _ => "spread",
-            },
-        )
+        let placement = self.group_placement_policy.as_ref()?;
+        match placement.collocation.as_deref() {
+            Some("COLLOCATED") => Some("compact"),
+            _ => placement.availability_domain_count.map(|_| "spread"),
+        }
     }
 }
 

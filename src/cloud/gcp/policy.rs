@@ -34,7 +34,8 @@ pub fn least(config: &Config) -> Policy {
         }),
         advice: "Create it with `gcloud iam roles create zonetag --project PROJECT --file FILE`, grant \
                  it to the VM's service account, and give the VM the cloud-platform scope. IAM cannot \
-                 limit it to the calling VM or to zonetag's keys; only a grant on each VM to an \
-                 account of its own keeps VMs from tagging each other.",
+                 limit it to the calling VM or to zonetag's keys. A grant on each VM, to an account of \
+                 its own, keeps VMs from tagging each other; the placement group and `check --online` \
+                 then need the reads of policies, operations and zones on the project.",
     }
 }

@@ -31,7 +31,7 @@ pub const RULES: Rules = Rules {
     }),
 };
 
-/// Letters of scripts that have no case count too.
+/// Letters of scripts that have no case count too. The API refuses a few that this lets through.
 fn is_label_letter(c: char) -> bool {
     c.is_alphabetic() && !c.is_uppercase()
 }
