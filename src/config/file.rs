@@ -84,6 +84,7 @@ pub struct Machine {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub enum StaticProvider {
     #[serde(rename = "static")]
     Static,
