@@ -5,8 +5,10 @@ pub mod azure;
 mod detect;
 pub mod fixed;
 pub mod gcp;
+pub mod openstack;
 mod shapes;
 mod survey;
+pub mod vsphere;
 
 use async_trait::async_trait;
 
@@ -22,7 +24,14 @@ use crate::report::Outcome;
 use crate::tags::{Resource, Rules};
 
 /// In the order in which they may claim a machine.
-pub const PLATFORMS: &[&dyn Platform] = &[&aws::Aws, &gcp::Gcp, &azure::Azure, &fixed::Static];
+pub const PLATFORMS: &[&dyn Platform] = &[
+    &aws::Aws,
+    &gcp::Gcp,
+    &azure::Azure,
+    &openstack::OpenStack,
+    &vsphere::Vsphere,
+    &fixed::Static,
+];
 
 pub const REGION_LABEL: &str = "topology.kubernetes.io/region";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::config::Name;
 use crate::http::{Fault, Reply, conceal};
 
 /// Whether `text` can be a name or an id that a cloud chose.
@@ -29,4 +30,9 @@ pub fn access_token(reply: &Reply) -> Result<String, Fault> {
     Some(access_token)
         .filter(|token| is_token(token))
         .ok_or_else(|| Fault::garbled("the reply holds no token"))
+}
+
+/// Whether `text` can be a name that an operator chose, where a platform takes free text.
+pub fn is_name(text: &str) -> bool {
+    text.chars().count() <= 255 && text.parse::<Name>().is_ok()
 }

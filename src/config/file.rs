@@ -30,6 +30,9 @@ pub(super) struct File {
     /// Settings that only Azure has.
     #[serde(default)]
     pub azure: Azure,
+    /// Where zonetag-fleet finds zones and regions in vCenter.
+    #[serde(default)]
+    pub vsphere: Vsphere,
     /// Settings for every machine.
     pub defaults: Option<Layer>,
     /// Settings by region, in any letter case.
@@ -55,7 +58,7 @@ pub struct Tagging {
     /// What the key of each fact's tag starts with: up to 24 lower-case letters, digits and
     /// hyphens, the first a letter. The default is "topology-".
     pub prefix: Prefix,
-    /// Whether to set GCP network tags. If false, no setTags right is needed.
+    /// Whether to set GCP network tags and OpenStack server tags. If false, no setTags right is needed.
     pub network_tags: bool,
     /// Whether to tag attached disks too.
     pub disks: bool,
@@ -98,6 +101,16 @@ pub struct Azure {
     pub identity: Option<Name>,
 }
 
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+pub struct Vsphere {
+    /// The category of the tags that put a host, cluster or datacenter in a zone. The default is
+    /// "k8s-zone".
+    pub zone_category: Option<Name>,
+    /// The same for regions. The default is "k8s-region", if vCenter has it.
+    pub region_category: Option<Name>,
+}
+
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
@@ -120,7 +133,7 @@ pub(super) struct Layer {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Template>")]
     pub tags: BTreeMap<Spanned<Name>, Template>,
-    /// Extra GCP network tags, which may hold facts. They add up; [] clears.
+    /// Extra GCP network tags or OpenStack server tags, which may hold facts. They add up; [] clears.
     #[schemars(with = "Option<List<Template>>")]
     pub network_tags: Option<Spanned<List<Template>>>,
     /// Zones only: off the clouds, a machine with an address in one of these is in this zone.

@@ -16,7 +16,7 @@ use std::io::{self, Read};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-pub use file::{Azure, Machine, Tagging};
+pub use file::{Azure, Machine, Tagging, Vsphere};
 pub use givers::Givers;
 pub use layers::{Extras, Resolved, fact_named_by};
 pub use template::{Rendered, Template};
@@ -54,6 +54,7 @@ pub struct Config {
     pub tagging: Tagging,
     pub machine: Option<Machine>,
     pub azure: Azure,
+    pub vsphere: Vsphere,
     /// The extra tags of all sections, by key.
     pub tags_given: BTreeMap<String, Givers>,
     pub network_tags_given: Givers,
@@ -105,6 +106,7 @@ impl Config {
             tagging: file.tagging,
             machine: file.machine,
             azure: file.azure,
+            vsphere: file.vsphere,
             ..Self::default()
         };
         if let Some(layer) = file.defaults {

@@ -1,5 +1,7 @@
 //! The host half: DNS, NTP, routes and the address.
 
+pub(crate) mod program;
+
 use std::net::IpAddr;
 
 use crate::fabric::Fabric;

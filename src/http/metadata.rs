@@ -1,11 +1,13 @@
 //! The client for metadata services: no proxy, no redirect and no name look-up of its own.
 
 use std::cell::Cell;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{SocketAddr, SocketAddrV6};
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::future::select_ok;
 use reqwest::{Client, Method};
+use tokio::net::TcpStream;
 use url::{Host, Url};
 
 use super::{Fault, Patience, Reply, client_builder, exchange};
@@ -43,13 +45,30 @@ impl Metadata {
 
     /// Where the service answered, if that is a literal address.
     pub fn address(&self) -> Option<SocketAddr> {
-        let url = &self.addresses[self.current.get()];
-        let ip: IpAddr = match url.host()? {
-            Host::Ipv4(ip) => ip.into(),
-            Host::Ipv6(ip) => ip.into(),
-            Host::Domain(_) => return None,
+        socket_address(&self.addresses[self.current.get()])
+    }
+
+    /// Whether any address takes a connection within `timeout`. That one is then tried first.
+    pub async fn is_listening(&self, timeout: Duration) -> bool {
+        let knock = async |(index, url)| match socket_address(url) {
+            Some(address) => TcpStream::connect(address).await.map(|_| index),
+            None => Ok(index),
         };
-        Some(SocketAddr::new(ip, url.port_or_known_default()?))
+        let knocks = self.addresses.iter().enumerate().map(knock).map(Box::pin);
+        let Ok(Ok((index, _))) = tokio::time::timeout(timeout, select_ok(knocks)).await else {
+            return false;
+        };
+        self.current.set(index);
+        true
+    }
+
+    /// A URL cannot name the link that a link-local address needs, so its client is bound to it.
+    fn client_for(&self, url: &Url) -> Result<Client, Failure> {
+        let Some((link, _)) = link_of(url) else {
+            return Ok(self.client.clone());
+        };
+        let builder = client_builder().no_proxy().tls_certs_only([]);
+        Ok((builder.interface(&link).build()).context("cannot set up HTTP")?)
     }
 
     /// One try. Statuses that pass on every cloud come back as faults; others are the caller's.
@@ -62,7 +81,8 @@ impl Metadata {
     ) -> Result<Reply, Fault> {
         let index = self.current.get();
         let base = self.addresses[index].as_str().trim_end_matches('/');
-        let mut request = self.client.request(method, format!("{base}{path}"));
+        let client = self.client_for(&self.addresses[index])?;
+        let mut request = client.request(method, format!("{base}{path}"));
         if let Some((name, value)) = header {
             request = request.header(name, value);
         }
@@ -96,4 +116,29 @@ impl Metadata {
         let key = path.split_once('?').map_or(path, |(key, _)| key);
         patience.retry(&format!("metadata {key}"), try_once).await
     }
+}
+
+fn socket_address(url: &Url) -> Option<SocketAddr> {
+    let port = url.port_or_known_default()?;
+    match url.host()? {
+        Host::Ipv4(ip) => Some((ip, port).into()),
+        Host::Ipv6(ip) => {
+            let scope = link_of(url).map_or(0, |(_, index)| index);
+            Some(SocketAddrV6::new(ip, port, 0, scope).into())
+        }
+        Host::Domain(_) => None,
+    }
+}
+
+/// For an IPv6 link-local address, the name and index of the machine's first link that has one.
+/// Later links may lead to containers, which must not get to answer.
+fn link_of(url: &Url) -> Option<(String, u32)> {
+    if !matches!(url.host(), Some(Host::Ipv6(ip)) if ip.is_unicast_link_local()) {
+        return None;
+    }
+    let links = nix::ifaddrs::getifaddrs().ok()?.filter_map(|link| {
+        let own = *link.address?.as_sockaddr_in6()?;
+        (own.ip().is_unicast_link_local()).then(|| (link.interface_name, own.scope_id()))
+    });
+    links.min_by_key(|&(_, index)| index)
 }

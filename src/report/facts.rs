@@ -103,6 +103,13 @@ fn with_earlier(facts: &Facts, earlier: &str) -> Option<Facts> {
     (earlier["instance_id"] == facts.instance_id).then_some(merged)
 }
 
+/// The zone that an earlier run of this boot found for this instance.
+pub fn published_zone(run: &Run, instance_id: &str) -> Option<String> {
+    let earlier: Value = serde_json::from_str(&run.root.read(JSON_PATH).ok()??).ok()?;
+    let zone = earlier[Fact::Zone.name()].as_str()?;
+    (earlier["instance_id"] == instance_id).then(|| zone.to_owned())
+}
+
 pub async fn withdraw(run: &Run) -> Result<(), Failure> {
     if !run.dry_run {
         let _turn = run.take_turn("facts").await?;

@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::fabric::Fabric;
 use crate::failure::{Exit, Failure};
 use crate::host;
-use crate::placement::{Fact, Facts};
+use crate::placement::{Fact, Facts, Reading};
 use crate::report::Outcome;
 
 pub struct Static;
@@ -49,7 +49,7 @@ pub(super) fn has_clues(survey: &Survey) -> bool {
 }
 
 /// Sets the zone and region from the first that gives them: the flags, what `facts` already holds,
-/// `[machine]`, and for the zone `subnets`.
+/// `[machine]`, and for the zone `subnets`. Only a flag stands in for an unknown fact.
 pub(super) async fn place(survey: &Survey<'_>, facts: &mut Facts) -> Result<(), Failure> {
     let machine = survey.config.machine.as_ref();
     let told = [
@@ -65,12 +65,15 @@ pub(super) async fn place(survey: &Survey<'_>, facts: &mut Facts) -> Result<(), 
         ),
     ];
     for (fact, flag, in_file) in told {
+        if flag.is_none() && facts.is_unknown(fact) {
+            continue;
+        }
         let value = flag
             .or(facts.get(fact))
             .or(in_file.map(|name| name.0.as_str()));
         facts.set(fact, value.map(str::to_owned));
     }
-    if facts.get(Fact::Zone).is_none() {
+    if *facts.reading(Fact::Zone) == Reading::Absent {
         facts.set(Fact::Zone, zone_by_subnet(survey).await?);
     }
     Ok(())
