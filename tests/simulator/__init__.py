@@ -14,7 +14,9 @@ from .aws import Aws
 from .azure import Azure
 from .cloud import PLANTED_SECRET, Cloud, Disk, Identity, Machine
 from .gcp import Gcp
+from .openstack import OpenStack
 from .proxy import Proxy
+from .vsphere import Vsphere
 
 __all__ = [
     "PLANTED_SECRET",
@@ -25,6 +27,8 @@ __all__ = [
     "Gcp",
     "Identity",
     "Machine",
+    "OpenStack",
     "Proxy",
+    "Vsphere",
     "faults",
 ]
