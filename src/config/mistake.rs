@@ -97,7 +97,25 @@ fn hint(line: &str) -> Option<&'static str> {
         "a comment starts with #"
     } else if line.contains(':') && !line.contains(['=', '"', '[']) {
         "the file is TOML: write key = \"value\""
+    } else if has_bare_text(line) {
+        "put text, addresses too, in quotes"
     } else {
         return None;
+    })
+}
+
+/// TOML takes `time.example` for a mistyped `true`, and `10.0.0.1` for a mistyped number.
+fn has_bare_text(line: &str) -> bool {
+    let outside_quotes = line.split(['"', '\'']).step_by(2);
+    let mut values = outside_quotes.flat_map(|text| text.split('=').skip(1));
+    values.any(|value| {
+        let value = value.trim_start_matches([' ', '\t', '[']);
+        let word = value
+            .split([' ', '\t', ',', ']', '}'])
+            .next()
+            .unwrap_or_default();
+        word.starts_with(char::is_alphanumeric)
+            && word.parse::<bool>().is_err()
+            && word.parse::<i64>().is_err()
     })
 }
