@@ -53,6 +53,11 @@ pub trait Platform: Sync {
     /// The least access that a machine needs, or `None` where machines hold no credentials.
     fn policy(&self, config: &Config) -> Option<Policy>;
 
+    /// What its tags may hold, where machines tag themselves.
+    fn rules(&self) -> Option<&'static Rules> {
+        None
+    }
+
     /// The node labels that this platform's Kubernetes cloud provider sets.
     fn node_labels(&self, facts: &Facts) -> Vec<(&'static str, String)> {
         well_known_labels(facts)

@@ -7,6 +7,7 @@ use crate::failure::Failure;
 use crate::placement::{Fact, Facts};
 use crate::report::{Action, Change, Outcome, Report};
 use crate::settings::Sourced;
+use crate::tags::{Rules, Wanted};
 
 pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(), Failure> {
     let config = invocation.config()?;
@@ -17,8 +18,17 @@ pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(),
     let mut survey = invocation.survey(&config);
     // Here they name what to preview, not where this machine is.
     let (zone, region) = (survey.zone.take(), survey.region.take());
+    let named = (invocation.cli.provider.as_ref()).and_then(|_| invocation.detect(&survey).ok());
+    let mut facts = Facts::new(named.map_or("static", |platform| platform.name()), "");
+    facts.set(Fact::Region, region);
+    if let Some(zone) = zone {
+        facts.set(fact_named_by(zone), zone);
+    }
     if zone.or(region).is_some() {
-        report.outcome.absorb(preview(&config, zone, region)?);
+        report.outcome.absorb(preview(&config, &facts)?);
+    }
+    if let Some(rules) = named.and_then(|platform| platform.rules()) {
+        report.outcome.absorb(illegal_tags(&config, rules, &facts));
     }
     if invocation.cli.online {
         ask_provider(invocation, &survey, report).await?;
@@ -26,18 +36,22 @@ pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(),
     Ok(())
 }
 
-fn preview(config: &Config, zone: Option<&str>, region: Option<&str>) -> Result<Outcome, Failure> {
-    let mut facts = Facts::new("static", "");
-    facts.set(Fact::Region, region);
-    if let Some(zone) = zone {
-        facts.set(fact_named_by(zone), zone);
+/// The extra tags that a run on such a machine would have to skip.
+fn illegal_tags(config: &Config, rules: &Rules, facts: &Facts) -> Outcome {
+    let mut outcome = Outcome::default();
+    if config.tagging.enabled {
+        outcome.failures = Wanted::new(config, rules, facts).rejected;
     }
-    let resolved = config.resolve(&facts)?;
-    let mut outcome = Outcome::from(settings_of(&resolved, &facts));
-    if region.is_none() && !config.region_sections().is_empty() {
+    outcome
+}
+
+fn preview(config: &Config, facts: &Facts) -> Result<Outcome, Failure> {
+    let resolved = config.resolve(facts)?;
+    let mut outcome = Outcome::from(settings_of(&resolved, facts));
+    if facts.get(Fact::Region).is_none() && !config.region_sections().is_empty() {
         outcome.note("no region's section is included; give --region");
     }
-    outcome.failures.extend(resolved.mismatch(&facts));
+    outcome.failures.extend(resolved.mismatch(facts));
     Ok(outcome)
 }
 
@@ -118,6 +132,7 @@ async fn ask_provider(
     let Some(instance) = connect(survey, &machine, "the online check", outcome).await? else {
         return Ok(());
     };
+    outcome.absorb(illegal_tags(config, instance.rules(), &machine.facts));
     if let Some(zones) = outcome.attempt(instance.zones().await) {
         outcome.absorb(check_zones(config, &zones));
     }

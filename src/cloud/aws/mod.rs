@@ -20,6 +20,7 @@ use crate::config::Config;
 use crate::fabric::Fabric;
 use crate::failure::Failure;
 use crate::placement::{Fact, Facts};
+use crate::tags::Rules;
 use metadata::Imds;
 
 pub struct Aws;
@@ -73,6 +74,10 @@ impl Platform for Aws {
             findings,
             identity: Box::new(instance::Profile { imds, id, region }),
         })
+    }
+
+    fn rules(&self) -> Option<&'static Rules> {
+        Some(&RULES)
     }
 
     fn policy(&self, config: &Config) -> Option<Policy> {

@@ -21,6 +21,7 @@ use crate::fabric::Fabric;
 use crate::failure::Failure;
 use crate::placement::{Fact, Facts};
 use crate::report::Outcome;
+use crate::tags::Rules;
 use metadata::Imds;
 
 pub const UNIFORM_TAKES_NO_TAGS: &str =
@@ -64,6 +65,10 @@ impl Platform for Azure {
             findings: Outcome::default(),
             identity,
         })
+    }
+
+    fn rules(&self) -> Option<&'static Rules> {
+        Some(&RULES)
     }
 
     fn policy(&self, config: &Config) -> Option<Policy> {

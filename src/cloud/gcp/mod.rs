@@ -20,6 +20,7 @@ use crate::fabric::Fabric;
 use crate::failure::Failure;
 use crate::http::last_segment;
 use crate::report::Outcome;
+use crate::tags::Rules;
 use metadata::MetadataServer;
 
 pub struct Gcp;
@@ -68,6 +69,10 @@ impl Platform for Gcp {
                 id,
             }),
         })
+    }
+
+    fn rules(&self) -> Option<&'static Rules> {
+        Some(&RULES)
     }
 
     fn policy(&self, config: &Config) -> Option<Policy> {
