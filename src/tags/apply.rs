@@ -39,7 +39,7 @@ pub async fn apply(
     let nothing = || Wanted::nothing(config, instance.rules(), facts).remembering(&before);
     let wanted = match goal {
         Goal::Tagged => Wanted::new(config, instance.rules(), facts).remembering(&before),
-        Goal::Reverted => nothing(),
+        Goal::Reverted => nothing().with_recorded_network_tags(),
     };
     let after = TagRecord {
         disks: config.tagging.disks && goal == Goal::Tagged,

@@ -72,6 +72,14 @@ impl<'a> Wanted<'a> {
         }
     }
 
+    /// Takes in recorded network tags, even if the config has turned network tags off since.
+    pub(super) fn with_recorded_network_tags(mut self) -> Self {
+        if self.record.is_some_and(|it| !it.network_tags.is_empty()) {
+            self.network.get_or_insert_default();
+        }
+        self
+    }
+
     /// A shared or regional disk fails with no single machine or zone, so it gets the region alone.
     pub fn for_disk(&self, shared: bool) -> Self {
         let mut wanted = self.clone();
