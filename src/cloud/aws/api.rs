@@ -99,7 +99,9 @@ impl Ec2 {
             Err(error) if error.code() == Some("DryRunOperation") => Ok(()),
             other => other.map(drop),
         };
-        self.call(permission, self.patience(), send).await
+        // One action that EC2 keeps failing must leave time to try the others.
+        self.call(permission, self.patience().optional(), send)
+            .await
     }
 
     fn classify(
