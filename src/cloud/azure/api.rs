@@ -63,7 +63,10 @@ fn classify(call: &Call, reply: &Reply) -> Fault {
     match (reply.status, code.as_str()) {
         (_, "RequestDisallowedByPolicy") => denied("exempt these tags from that Azure Policy"),
         (_, "ScopeLocked") => denied("remove the read-only lock"),
-        (403, _) => denied("grant this action; a new role assignment can take minutes to work"),
+        (403, _) => denied(
+            "grant this action; a new role assignment can take minutes to work, \
+             which a user-assigned identity made beforehand avoids",
+        ),
         (409, _) => Fault::passing(cause),
         (400, _) if call.body.is_some() => Exit::Config.because(cause).into(),
         (status, _) => Fault::for_status(status, cause),

@@ -161,8 +161,9 @@ impl Arm {
             } => {
                 let pause = retry_after.min(self.0.deadline.left() / 2);
                 log::info!(
-                    "Azure is still tagging {}; asking again in {pause:.0?}",
-                    last_segment(id)
+                    "Azure is still tagging {}; asking again in {:.2} s",
+                    last_segment(id),
+                    pause.as_secs_f64()
                 );
                 tokio::time::sleep(pause).await;
                 if let Some(location) = location {
