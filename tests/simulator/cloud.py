@@ -54,6 +54,7 @@ class Disk:
     name: str
     zone: str  # empty for a regional or zone-redundant disk
     region: str
+    number: int = field(default_factory=serial_number)
     shared: bool = False
     tags: dict[str, str] = field(default_factory=dict)
     users: list[Machine] = field(default_factory=list, repr=False)

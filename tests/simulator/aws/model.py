@@ -114,7 +114,7 @@ class Instance(Machine):
     def firmware(self) -> dict[str, str]:
         if self.xen:
             uuid = f"ec2e1916-9099-7caf-fd21-{self.number:012x}\n"
-            return dmi_files(sys_vendor="Xen", product_name="HVM domU") | {
+            return dmi_files(sys_vendor="Xen", bios_version="4.11.amazon") | {
                 "sys/hypervisor/uuid": uuid
             }
         return dmi_files(sys_vendor="Amazon EC2", product_name="m7i.large", board_asset_tag=self.id)

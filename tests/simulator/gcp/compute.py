@@ -84,6 +84,7 @@ def get_disk(call: Call, name: str, zone: str = "", region: str = "") -> Respons
     disk = _disk(call, "get", name, zone, region)
     document = {
         "kind": "compute#disk",
+        "id": str(disk.number),
         "name": disk.name,
         "selfLink": call.link(_disk_path(disk)),
         "users": [call.link(_instance_path(user)) for user in disk.users],
