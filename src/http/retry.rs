@@ -107,7 +107,7 @@ impl Patience {
 
     pub fn for_api(deadline: Deadline) -> Self {
         Self {
-            deadline,
+            deadline: deadline.for_request(),
             first_timeout: Duration::from_secs(10),
             passing_tries: u32::MAX,
         }
