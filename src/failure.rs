@@ -56,6 +56,11 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// For a request that was refused as invalid, though nothing in it came from the config.
+    pub fn not_config(self) -> Self {
+        self.exit.max(Exit::Other).because(self.message)
+    }
+
     /// Puts what was being tried in front of the cause.
     pub fn context(self, tried: impl fmt::Display) -> Self {
         self.exit.because(format!("{tried}: {}", self.message))

@@ -42,10 +42,7 @@ fn unknown_key(message: &str) -> Option<String> {
 }
 
 /// The candidate most like `name`, the first of equals.
-pub(super) fn nearest<'a>(
-    name: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name: String = name.to_lowercase().chars().take(64).collect();
     candidates.into_iter().min_by_key(|candidate| {
         let candidate = candidate.to_lowercase();

@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 pub use file::{Azure, Machine, Tagging, Vsphere};
 pub use givers::Givers;
 pub use layers::{Extras, Resolved, fact_named_by};
+pub use mistake::nearest;
 pub use template::{Rendered, Template};
 pub use values::Name;
 pub use zone_check::{Zone, ZoneList, check_zones};

@@ -4,7 +4,8 @@ use reqwest::{Client, Method};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{ApiUrl, Credential, Fault, Patience, Reply, api_client, exchange};
+use super::reply::{MAX_BODY_MIB, exchange_up_to};
+use super::{ApiUrl, Credential, Fault, Patience, Reply, api_client};
 use crate::deadline::Deadline;
 use crate::failure::{Exit, Failure};
 
@@ -22,6 +23,8 @@ pub struct Call {
     pub optional: bool,
     /// Failed statuses that are answers, and go to the caller.
     pub expected: &'static [u16],
+    /// The cap on the reply.
+    pub most_mib: usize,
 }
 
 impl Call {
@@ -33,6 +36,7 @@ impl Call {
             permission,
             optional: false,
             expected: &[],
+            most_mib: MAX_BODY_MIB,
         }
     }
 
@@ -116,7 +120,12 @@ impl JsonApi {
             request = request.header(reqwest::header::CONTENT_LENGTH, 0);
         }
         let timeout = timeout.min(self.deadline.left());
-        let reply = exchange(request.timeout(timeout), ApiUrl::IF_UNREACHABLE).await?;
+        let reply = exchange_up_to(
+            call.most_mib,
+            request.timeout(timeout),
+            ApiUrl::IF_UNREACHABLE,
+        )
+        .await?;
         if reply.is_success() || call.expected.contains(&reply.status) {
             return Ok(reply);
         }

@@ -12,7 +12,7 @@ pub use api::{ApiUrl, api_client, parse_url};
 pub use credential::Credential;
 pub use json_api::{Call, JsonApi};
 pub use metadata::Metadata;
-pub use reply::{Reply, exchange};
+pub use reply::{OVER_THE_LIMIT, Reply, exchange};
 pub use retry::{Fault, Patience};
 pub use secrets::{conceal, quote};
 
@@ -34,10 +34,15 @@ pub fn last_segment(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
-fn client_builder() -> reqwest::ClientBuilder {
+/// Must come before any client is built, a library's included.
+pub fn choose_tls() {
     // ring has no post-quantum key exchange, but aws-lc adds 0.75 MB and a slow start.
     #[allow(deprecated)]
     let _already_installed = rustls::crypto::ring::default_provider().install_default();
+}
+
+fn client_builder() -> reqwest::ClientBuilder {
+    choose_tls();
     reqwest::Client::builder()
         .user_agent(concat!("zonetag/", env!("CARGO_PKG_VERSION")))
         // A redirect would carry the token to another server.

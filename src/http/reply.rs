@@ -11,7 +11,9 @@ use serde::de::DeserializeOwned;
 
 use super::Fault;
 
-const MAX_BODY_BYTES: usize = 4 << 20;
+pub(super) const MAX_BODY_MIB: usize = 4;
+/// How the failure for a reply past its cap begins.
+pub const OVER_THE_LIMIT: &str = "the reply is over the limit";
 
 /// Has no `Debug`: bodies hold tokens and user data.
 pub struct Reply {
@@ -22,12 +24,22 @@ pub struct Reply {
 
 /// Sends `request`. `if_unreachable` is the advice for a service that does not answer.
 pub async fn exchange(request: RequestBuilder, if_unreachable: &str) -> Result<Reply, Fault> {
+    exchange_up_to(MAX_BODY_MIB, request, if_unreachable).await
+}
+
+pub(super) async fn exchange_up_to(
+    most_mib: usize,
+    request: RequestBuilder,
+    if_unreachable: &str,
+) -> Result<Reply, Fault> {
     let broken = |error| transport_fault(error, if_unreachable);
     let mut response = request.send().await.map_err(broken)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        if body.len() + chunk.len() > MAX_BODY_BYTES {
-            return Err(Fault::garbled("the reply is over the limit of 4 MiB"));
+        if body.len() + chunk.len() > most_mib << 20 {
+            return Err(Fault::garbled(format!(
+                "{OVER_THE_LIMIT} of {most_mib} MiB"
+            )));
         }
         body.extend_from_slice(&chunk);
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 pub use logging::start_logging;
 pub use outcome::{Action, Change, Outcome};
-pub use text::change_lines;
+pub use text::{change_lines, one_line};
 
 use crate::failure::Exit;
 use crate::placement::Facts;

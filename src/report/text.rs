@@ -104,7 +104,7 @@ fn values(action: Action, before: &str, after: &str) -> String {
 }
 
 /// Other people's tags can hold anything, and must not forge a line or steer a terminal.
-fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     let escape = |c: char| {
         if c.is_control() {
             c.escape_default().to_string()

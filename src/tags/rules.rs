@@ -23,7 +23,7 @@ pub struct NetworkRules {
 
 impl Rules {
     /// The form in which keys are compared.
-    pub(super) fn fold(&self, key: &str) -> String {
+    pub fn fold(&self, key: &str) -> String {
         if self.caseless_keys {
             key.to_lowercase()
         } else {

@@ -68,7 +68,7 @@ impl Ec2 {
         });
         let mut zones = reply
             .await
-            .map_err(not_config)?
+            .map_err(Failure::not_config)?
             .availability_zones
             .into_iter()
             .flatten();
@@ -89,7 +89,7 @@ impl Ec2 {
                     .await
             },
         );
-        let reply = reply.await.map_err(not_config)?;
+        let reply = reply.await.map_err(Failure::not_config)?;
         let group = reply
             .placement_groups()
             .iter()
@@ -100,9 +100,4 @@ impl Ec2 {
             .as_str()
             .to_owned())
     }
-}
-
-/// These names come from metadata, so a refusal of one is not the config's fault.
-fn not_config(failure: Failure) -> Failure {
-    failure.exit.max(Exit::Other).because(failure.message)
 }

@@ -1,5 +1,7 @@
 //! Carries the SDK's requests on zonetag's own client, so that one HTTP stack and one cap serve all.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use aws_sdk_ec2::config::RuntimeComponents;
 use aws_smithy_runtime_api::client::http::{
@@ -14,7 +16,11 @@ use crate::failure::Failure;
 use crate::http::{ApiUrl, Fault, Reply, api_client, exchange};
 
 #[derive(Clone, Debug)]
-pub struct Transport(reqwest::Client);
+pub struct Transport {
+    client: reqwest::Client,
+    /// Set by those of the SDK's credential sources that expect a quick answer or none.
+    timeout: Option<Duration>,
+}
 
 impl Transport {
     pub fn to(url: &ApiUrl) -> Result<Self, Failure> {
@@ -24,14 +30,20 @@ impl Transport {
             }
             None => Vec::new(),
         };
-        api_client(url, &roots).map(Self)
+        Ok(Self {
+            client: api_client(url, &roots)?,
+            timeout: None,
+        })
     }
 
     async fn carry(self, request: HttpRequest) -> Result<HttpResponse, Fault> {
         let unfit = |_| Fault::garbled("the message is not valid HTTP");
         let (head, body) = request.try_into_http1x().map_err(unfit)?.into_parts();
         let body = body.bytes().unwrap_or_default();
-        let request = self.0.request(head.method, head.uri.to_string());
+        let mut request = self.client.request(head.method, head.uri.to_string());
+        if let Some(timeout) = self.timeout {
+            request = request.timeout(timeout);
+        }
         let request = request.headers(head.headers).body(body.to_vec());
         let reply = exchange(request, ApiUrl::IF_UNREACHABLE).await?;
         if reply.is_success() && !answers(body, &reply) {
@@ -70,9 +82,13 @@ impl HttpConnector for Transport {
 impl HttpClient for Transport {
     fn http_connector(
         &self,
-        _: &HttpConnectorSettings,
+        settings: &HttpConnectorSettings,
         _: &RuntimeComponents,
     ) -> SharedHttpConnector {
-        SharedHttpConnector::new(self.clone())
+        let connect = settings.connect_timeout().unwrap_or_default();
+        SharedHttpConnector::new(Self {
+            client: self.client.clone(),
+            timeout: settings.read_timeout().map(|read| connect + read),
+        })
     }
 }

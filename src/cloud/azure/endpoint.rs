@@ -3,8 +3,9 @@
 use crate::cloud::variable;
 use crate::failure::{Exit, Failure};
 
+pub const PUBLIC: &str = "https://management.azure.com";
 const CLOUDS: [(&str, &str); 3] = [
-    ("AzurePublicCloud", "https://management.azure.com"),
+    ("AzurePublicCloud", PUBLIC),
     (
         "AzureUSGovernmentCloud",
         "https://management.usgovcloudapi.net",
@@ -26,4 +27,11 @@ pub fn standard(environment: &str) -> Result<String, Failure> {
             "the Azure cloud {environment:?} is not known; give its Resource Manager as --api-url"
         ))
     })
+}
+
+/// For an operator, who has no metadata to name the cloud. An address that is no cloud's own is
+/// taken for a private endpoint of the public one.
+pub fn audience_of(url: &str) -> &'static str {
+    let mut known = CLOUDS.iter().map(|(_, url)| *url);
+    known.find(|known| *known == url).unwrap_or(PUBLIC)
 }
