@@ -1,10 +1,12 @@
 //! Walks a paged list.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 
 use futures_util::future::OptionFuture;
 
 use crate::failure::{Exit, Failure};
+use crate::http::OVER_THE_LIMIT;
 
 const ITEMS_BETWEEN_YIELDS: usize = 16;
 
@@ -37,4 +39,32 @@ pub async fn each_item<T>(
         (page, ()) = tokio::join!(next, take_all);
     }
     Ok(())
+}
+
+/// How many items to ask for. It shrinks where they turn out too large for one reply.
+pub struct PageSize(Cell<u16>);
+
+impl PageSize {
+    /// EC2 takes no less.
+    const SMALLEST: u16 = 5;
+
+    pub fn new(size: u16) -> Self {
+        Self(Cell::new(size))
+    }
+
+    pub async fn fit<T>(
+        &self,
+        fetch: impl AsyncFn(u16) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        loop {
+            let size = self.0.get();
+            match fetch(size).await {
+                Err(it) if it.message.contains(OVER_THE_LIMIT) && size > Self::SMALLEST => {
+                    self.0.set((size / 4).max(Self::SMALLEST));
+                    log::info!("asking for {} items a page", self.0.get());
+                }
+                other => return other,
+            }
+        }
+    }
 }

@@ -5,6 +5,7 @@ use async_trait::async_trait;
 use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 
+use super::Pace;
 use super::cli::Scope;
 use crate::config::{Config, ZoneList};
 use crate::deadline::Deadline;
@@ -14,6 +15,9 @@ use crate::placement::Facts;
 use crate::report::{Change, Outcome};
 use crate::tags::{Plan, Resource, Rules, Tags};
 
+pub const RUNNING: &str = "running";
+pub const STOPPED: &str = "stopped";
+
 /// What the operator asked for.
 pub struct Request<'a> {
     pub scope: &'a Scope,
@@ -22,6 +26,8 @@ pub struct Request<'a> {
     pub deadline: Deadline,
     /// Whether `list` should give each machine's disks.
     pub disks: bool,
+    /// Whether `outage` may follow `list`.
+    pub drill: bool,
 }
 
 #[async_trait(?Send)]
@@ -43,6 +49,11 @@ pub trait Fleet {
     fn rules(&self) -> &'static Rules;
 
     fn pace(&self) -> Pace;
+
+    /// How much of the pace it takes to carry out `plan`.
+    fn cost(&self, _plan: &Plan) -> u32 {
+        1
+    }
 
     /// Whether `Web` and `web` are one zone or group.
     fn names_ignore_case(&self) -> bool {
@@ -76,20 +87,11 @@ pub trait Batch {
     async fn carry_out(&self, ids: &[String], plan: &Plan) -> Result<(), Failure>;
 }
 
-/// How fast a backfill may mend, counted in resources or batches.
-#[derive(Clone, Copy, Debug)]
-pub struct Pace {
-    pub at_once: usize,
-    /// So many start without waiting.
-    pub burst: u32,
-    pub per_second: u32,
-}
-
 pub struct Machine<'a> {
     /// What the provider's own commands take. Unique in the fleet.
     pub id: String,
     pub name: String,
-    /// In the provider's words, in lower case; empty if the list does not say.
+    /// `running`, `stopped`, or else the provider's word in lower case; empty if it does not say.
     pub state: String,
     /// A fact that the API cannot give exactly as the agent sees it is unknown, never absent.
     pub facts: Facts,
@@ -122,7 +124,7 @@ pub struct Chore<'a> {
 pub struct Drill {
     /// Such as `zone eu-west-1a`.
     pub place: String,
-    /// Up to 50 of `a-z`, `0-9` and `-`, to name rules and files by.
+    /// Up to 40 of `a-z`, `0-9` and `-`, to name rules and files by.
     pub label: String,
     /// The tags that select the targets when all must hold, those of `--match` included.
     pub tags: Vec<(String, String)>,
@@ -137,6 +139,14 @@ pub struct Target {
     pub id: String,
     pub name: String,
     pub state: String,
+}
+
+impl Target {
+    /// Whether an outage must take it down. One that is starting, or not known to be down, counts.
+    pub fn is_up(&self) -> bool {
+        let down = ["stop", "suspend", "dealloc"];
+        !down.iter().any(|word| self.state.contains(word))
+    }
 }
 
 /// Commands for a POSIX shell, made with `shell::command`.

@@ -16,6 +16,13 @@ pub fn command(program: &str, arguments: impl IntoIterator<Item = impl AsRef<str
     words.fold(program.to_owned(), |line, word| line + " " + &word)
 }
 
+/// `start` with all of `names` after it, in as many commands as keep each one short.
+pub fn for_all(start: &str, names: &[&str]) -> Vec<String> {
+    const NAMES_PER_COMMAND: usize = 100;
+    let chunks = names.chunks(NAMES_PER_COMMAND);
+    chunks.map(|names| command(start, names)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

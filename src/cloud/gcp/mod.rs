@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod endpoint;
+pub mod fleet;
 mod instance;
 mod metadata;
 pub mod model;

@@ -1,0 +1,200 @@
+//! `zonetag-fleet drill`: proves that the tags select one place exactly, and says how to take it
+//! down. It changes nothing.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::cli::Place;
+use super::output::{Answer, Body, Rows, count, table};
+use super::run::Subject;
+use super::selection::{Seen, Selection, Verdict};
+use super::{Drill, Outage, Target};
+use crate::failure::{Exit, Failure};
+use crate::report::one_line;
+use crate::tags::fit;
+
+const LABEL_CHARS: usize = 40;
+
+#[derive(Serialize)]
+struct Flawed {
+    #[serde(flatten)]
+    machine: Target,
+    reason: String,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    place: String,
+    tags: BTreeMap<String, String>,
+    network_tag: Option<String>,
+    complete: bool,
+    targets: Vec<Target>,
+    missed: Vec<Flawed>,
+    wrongly_caught: Vec<Flawed>,
+    undecided: Vec<Flawed>,
+    /// Only for a drill that has passed.
+    outage: Option<Outage>,
+}
+
+pub async fn run(subject: Subject<'_>, place: &Place) -> Answer {
+    let mut seen = Vec::new();
+    let listing = subject.list(|machine, admitted| {
+        seen.push(Seen {
+            machine: Target {
+                id: machine.id,
+                name: machine.name,
+                state: machine.state,
+            },
+            facts: machine.facts,
+            tags: machine.tags,
+            obstacle: machine.resource.err(),
+            admitted,
+        });
+    });
+    let mut outcome = listing.await;
+    let selection = Selection::of(place, subject, &seen);
+    let matches = subject.filter.matches.iter();
+    let matches = matches.map(|it| (it.key.clone(), it.value.clone()));
+    let mut report = Report {
+        place: selection.place(),
+        tags: selection.tags().chain(matches).collect(),
+        network_tag: selection.network_tag.clone(),
+        complete: outcome.failures.is_empty(),
+        ..Report::default()
+    };
+    seen.iter()
+        .for_each(|it| report.add(&it.machine, selection.judge(it)));
+
+    if report.complete && !report.drifts() {
+        report.outage = outcome.attempt(match report.targets.is_empty() {
+            true => Err(nobody_there(&selection, &seen)),
+            false => subject.fleet.outage(&report.drill(&selection)).await,
+        });
+    }
+    Answer::new(report, outcome)
+}
+
+fn nobody_there(selection: &Selection, seen: &[Seen]) -> Failure {
+    let mut message = format!("no machine of this scope is in {}", selection.place());
+    message.extend(
+        selection
+            .nearest(seen)
+            .map(|near| format!("; did you mean {near}?")),
+    );
+    Exit::Usage.because(one_line(&message))
+}
+
+impl Report {
+    fn add(&mut self, machine: &Target, verdict: Verdict) {
+        let (list, reason) = match verdict {
+            Verdict::Bystander => return,
+            Verdict::Target => return self.targets.push(machine.clone()),
+            Verdict::Missed(reason) => (&mut self.missed, reason),
+            Verdict::WronglyCaught(reason) => (&mut self.wrongly_caught, reason),
+            Verdict::Undecided(reason) => (&mut self.undecided, reason),
+        };
+        let machine = machine.clone();
+        list.push(Flawed { machine, reason });
+    }
+
+    fn drill(&self, selection: &Selection) -> Drill {
+        let is_plain = |text: &str| {
+            text.chars()
+                .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+        };
+        Drill {
+            place: self.place.clone(),
+            label: fit(&selection.values().join("-"), LABEL_CHARS, is_plain),
+            tags: self.tags.clone().into_iter().collect(),
+            network_tag: self.network_tag.clone(),
+            targets: self.targets.clone(),
+        }
+    }
+
+    fn flaws(&self) -> [(&'static str, &[Flawed]); 3] {
+        [
+            ("missed", &self.missed),
+            ("wrongly caught", &self.wrongly_caught),
+            ("undecided", &self.undecided),
+        ]
+    }
+
+    fn refusal(&self) -> String {
+        let (mut text, mut counts) = (String::new(), Vec::new());
+        for (kind, flawed) in self.flaws().into_iter().filter(|it| !it.1.is_empty()) {
+            let tell =
+                |it: &Flawed| format!("  {}: {}\n", it.machine.title(), one_line(&it.reason));
+            text += &format!("\n{kind}:\n{}", flawed.iter().map(tell).collect::<String>());
+            counts.push(format!("{} {kind}", flawed.len()));
+        }
+        if !self.complete {
+            counts.push("the list is incomplete".to_owned());
+        }
+        counts.push(format!("{} rightly selected", self.targets.len()));
+        text + &format!("\nnot ready: {}\n", counts.join(", "))
+    }
+
+    fn instructions(&self, outage: &Outage) -> String {
+        let rows = self
+            .targets
+            .iter()
+            .map(|it| vec![it.title(), it.state.clone()]);
+        let notes = outage
+            .notes
+            .iter()
+            .map(|it| format!("- {}\n", one_line(it)));
+        let lines = |commands: &[String]| commands.iter().map(|it| format!("{it}\n")).collect();
+        let sections: [(&str, String); 3] = [
+            ("Before you start:", notes.collect()),
+            ("To start the outage:", lines(&outage.start)),
+            ("To undo it:", lines(&outage.undo)),
+        ];
+        let mut text = format!("\n{}", table(&["target", "state"], rows, usize::MAX));
+        for (title, body) in sections.into_iter().filter(|it| !it.1.is_empty()) {
+            text += &format!("\n{title}\n{body}");
+        }
+        let machines = count(self.targets.len(), "machine");
+        text + &format!(
+            "\nready: the tags select exactly the {machines} there; nothing was changed\n"
+        )
+    }
+}
+
+impl Body for Report {
+    fn drifts(&self) -> bool {
+        self.flaws().iter().any(|(_, flawed)| !flawed.is_empty())
+    }
+
+    fn text(&self) -> String {
+        let tags = self
+            .tags
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"));
+        let network = self
+            .network_tag
+            .iter()
+            .map(|tag| format!("the network tag {tag}"));
+        let selectors: Vec<String> = tags.chain(network).collect();
+        let head = format!("{}, selected by {}", self.place, selectors.join(" and "));
+        let rest = self
+            .outage
+            .as_ref()
+            .map_or_else(|| self.refusal(), |it| self.instructions(it));
+        format!("{}\n{rest}", one_line(&head))
+    }
+
+    fn rows(&self) -> (Vec<&'static str>, Rows<'_>) {
+        let row = |machine: &Target, role: &str, reason: &str| {
+            [machine.cells(), vec![role.to_owned(), reason.to_owned()]].concat()
+        };
+        let targets = self.targets.iter().map(move |it| row(it, "target", ""));
+        let flaws = self.flaws().into_iter().flat_map(move |(kind, flawed)| {
+            flawed
+                .iter()
+                .map(move |it| row(&it.machine, kind, &it.reason))
+        });
+        let header = vec!["id", "name", "state", "role", "reason"];
+        (header, Box::new(targets.chain(flaws)))
+    }
+}

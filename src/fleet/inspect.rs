@@ -1,0 +1,212 @@
+//! Holds each machine against the plan that its own agent would make.
+
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use super::mend::{Part, Task};
+use super::run::Subject;
+use super::{Machine, Target};
+use crate::http::last_segment;
+use crate::placement::{Fact, Facts};
+use crate::report::{Action, Change, Outcome};
+use crate::tags::Wanted;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Right,
+    /// It lacks tags, but has no wrong one.
+    Missing,
+    /// It has a tag that says something untrue.
+    Stale,
+    CannotBeTagged,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Right => "right",
+            Self::Missing => "missing",
+            Self::Stale => "stale",
+            Self::CannotBeTagged => "cannot be tagged",
+        }
+    }
+}
+
+/// All that is kept of a machine.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    #[serde(flatten)]
+    pub machine: Target,
+    pub region: Option<String>,
+    pub zone: Option<String>,
+    pub placement_group: Option<String>,
+    pub partition: Option<String>,
+    pub status: Status,
+    /// Why it cannot be tagged.
+    pub reason: Option<String>,
+    /// What would mend it and its disks.
+    pub changes: Vec<Change>,
+}
+
+#[derive(Default)]
+pub struct Inspection<'a> {
+    /// In the order listed.
+    pub findings: Vec<Finding>,
+    pub tasks: Vec<Task<'a>>,
+    /// Whether every machine was listed, with every fact that the provider gives.
+    pub complete: bool,
+    pub outcome: Outcome,
+    keeps_tasks: bool,
+    shared_disks: HashSet<String>,
+    /// Why some machines' extra tags were not judged, and how many they are.
+    unresolved: BTreeMap<String, usize>,
+}
+
+/// `keeps_tasks` keeps the means to mend each mismatch.
+pub async fn inspect(subject: Subject<'_>, keeps_tasks: bool) -> Inspection<'_> {
+    let mut inspection = Inspection {
+        keeps_tasks,
+        ..Inspection::default()
+    };
+    let listing = subject.list(|machine, admitted| {
+        if admitted {
+            inspection.add(subject, machine);
+        }
+    });
+    let listing = listing.await;
+    inspection.complete = listing.failures.is_empty();
+    inspection.outcome.absorb(listing);
+    for (cause, machines) in &inspection.unresolved {
+        (inspection.outcome).note(format!("for {machines} of the machines, {cause}"));
+    }
+    if inspection.complete && inspection.findings.is_empty() {
+        inspection.outcome.note("no machine is in this scope");
+    }
+    inspection
+}
+
+impl<'a> Inspection<'a> {
+    fn add(&mut self, subject: Subject, machine: Machine<'a>) {
+        let facts = Rc::new(machine.facts);
+        let wanted = Wanted::new(subject.config, subject.fleet.rules(), &facts);
+        let (mut parts, mut reason) = (Vec::new(), None);
+        match machine.resource {
+            Err(cause) => reason = Some(cause),
+            Ok(resource) => {
+                self.note_gaps(subject, &wanted, &facts);
+                parts.push(Part {
+                    id: machine.id.clone(),
+                    shared_disk: None,
+                    plan: wanted.plan(&machine.tags),
+                    resource,
+                });
+                let disks = machine.disks.into_iter();
+                let unseen =
+                    disks.filter(|it| !it.shared || self.shared_disks.insert(it.id.clone()));
+                parts.extend(unseen.map(|disk| Part {
+                    plan: wanted.for_disk(disk.shared).plan(&disk.tags),
+                    id: disk.id,
+                    shared_disk: Some(disk.shared),
+                    resource: disk.resource,
+                }));
+            }
+        }
+        parts.retain(|part| !part.plan.is_empty());
+
+        let chores = machine.chore.iter().flat_map(|chore| chore.changes.clone());
+        let tags = parts
+            .iter()
+            .flat_map(|it| it.plan.changes(last_segment(&it.id)));
+        let changes: Vec<Change> = chores.chain(tags).collect();
+        if self.keeps_tasks {
+            let tasks = Task::for_machine(self.findings.len(), &facts, machine.chore, parts);
+            self.tasks.extend(tasks);
+        }
+        let fact = |fact| facts.get(fact).map(str::to_owned);
+        self.findings.push(Finding {
+            machine: Target {
+                id: machine.id,
+                name: machine.name,
+                state: machine.state,
+            },
+            region: fact(Fact::Region),
+            zone: fact(Fact::Zone),
+            placement_group: fact(Fact::PlacementGroup),
+            partition: fact(Fact::Partition),
+            status: match (changes.is_empty(), &reason) {
+                (true, None) => Status::Right,
+                (true, Some(_)) => Status::CannotBeTagged,
+                _ if changes.iter().all(|it| it.action == Action::Add) => Status::Missing,
+                _ => Status::Stale,
+            },
+            reason,
+            changes,
+        });
+    }
+
+    /// The extra tags that the plan leaves out.
+    fn note_gaps(&mut self, subject: Subject, wanted: &Wanted, facts: &Facts) {
+        for failure in &wanted.rejected {
+            self.outcome.fail(failure.clone());
+        }
+        if let Err(failure) = subject.config.resolve(facts) {
+            *self.unresolved.entry(failure.message).or_default() += 1;
+        }
+    }
+}
+
+impl Finding {
+    pub const COLUMNS: [&str; 9] = [
+        "id",
+        "name",
+        "state",
+        "region",
+        "zone",
+        "placement_group",
+        "partition",
+        "status",
+        "detail",
+    ];
+
+    pub fn cells(&self) -> Vec<String> {
+        let facts = [
+            &self.region,
+            &self.zone,
+            &self.placement_group,
+            &self.partition,
+        ];
+        let mut cells = self.machine.cells();
+        cells.extend(facts.map(|fact| fact.clone().unwrap_or_default()));
+        cells.extend([self.status.name().to_owned(), self.detail()]);
+        cells
+    }
+
+    /// What is wrong, on one line.
+    pub fn detail(&self) -> String {
+        let own = last_segment(&self.machine.id);
+        let tell = |change: &Change| {
+            let name = match change.kind {
+                "tag" => change.name.clone(),
+                kind => format!("{kind} {}", change.name),
+            };
+            let wrong = match (&change.before, &change.after) {
+                (None, _) => format!("lacks {name}"),
+                (Some(_), None) => format!("should not have {name}"),
+                (Some(before), Some(after)) => format!("{name} is {before}, not {after}"),
+            };
+            match change.on.as_deref().filter(|on| *on != own) {
+                Some(on) => format!("on {on}: {wrong}"),
+                None => wrong,
+            }
+        };
+        let faults = self
+            .reason
+            .iter()
+            .cloned()
+            .chain(self.changes.iter().map(tell));
+        faults.collect::<Vec<_>>().join("; ")
+    }
+}

@@ -1,0 +1,107 @@
+//! From the command line to a result and an exit code.
+
+use std::time::Duration;
+
+use super::cli::{Cli, Command, Output};
+use super::filter::Filter;
+use super::output::{Answer, Nothing};
+use super::{Fleet, Machine, PROVIDERS, Provider, Request, audit, backfill, drill};
+use crate::config::{Config, DEFAULT_PATH, check_zones};
+use crate::deadline::Deadline;
+use crate::failure::{Exit, Failure};
+use crate::report::Outcome;
+use crate::root::Root;
+
+/// A quota can take a minute to refill. An API that is silent for this long is down.
+const LONGEST_REQUEST: Duration = Duration::from_mins(3);
+
+/// What every command works on.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub fleet: &'a dyn Fleet,
+    pub config: &'a Config,
+    pub filter: &'a Filter,
+    pub deadline: Deadline,
+}
+
+impl<'a> Subject<'a> {
+    /// Gives `found` every machine, and whether the filter admits it.
+    pub async fn list(self, mut found: impl FnMut(Machine<'a>, bool)) -> Outcome {
+        let mut sift = |machine: Machine<'a>| {
+            let admitted = self.filter.admits(&machine, self.fleet.rules());
+            found(machine, admitted);
+        };
+        self.fleet.list(&mut sift).await
+    }
+}
+
+pub async fn run(cli: &Cli) -> Exit {
+    let provider = choose_provider(cli);
+    let name = provider.as_ref().ok().map(|provider| provider.name());
+    let answer = async { answer(cli, provider?).await }.await;
+    let answer = answer.unwrap_or_else(|failure| Answer::new(Nothing, failure.into()));
+    answer.print(name, cli.output)
+}
+
+async fn answer(cli: &Cli, provider: &dyn Provider) -> Result<Answer, Failure> {
+    if matches!((&cli.command, cli.output), (Command::Check(_), Output::Csv)) {
+        return Err(Exit::Usage.because("--output csv is for audit, backfill and drill"));
+    }
+    let config = Config::load(&Root::new(None), cli.shared.config.as_deref())?;
+    let drill = matches!(cli.command, Command::Drill { .. });
+    let request = Request {
+        scope: &cli.scope,
+        api_url: cli.shared.api_url.as_ref(),
+        config: &config,
+        deadline: Deadline::after(cli.shared.timeout).each_request_within(LONGEST_REQUEST),
+        disks: config.tagging.disks && !drill,
+        drill,
+    };
+    let fleet = provider.open(&request).await?;
+    let subject = Subject {
+        fleet: fleet.as_ref(),
+        config: &config,
+        filter: &Filter::of(cli),
+        deadline: request.deadline,
+    };
+    let mut answer = match &cli.command {
+        Command::Check(_) => check(subject).await,
+        Command::Audit(_) => audit::run(subject).await,
+        Command::Backfill { yes, .. } => backfill::run(subject, *yes).await,
+        Command::Drill { place, .. } => drill::run(subject, place).await,
+    };
+    fleet.close().await;
+    if config.path().is_none() {
+        answer.outcome.note(format!(
+            "there is no {DEFAULT_PATH}; if the machines have a config, give it as --config"
+        ));
+    }
+    Ok(answer)
+}
+
+async fn check(subject: Subject<'_>) -> Answer {
+    let outcome = match subject.fleet.zones().await {
+        Ok(zones) => check_zones(subject.config, &zones),
+        Err(failure) => failure.into(),
+    };
+    Answer::new(Nothing, outcome)
+}
+
+fn choose_provider(cli: &Cli) -> Result<&'static dyn Provider, Failure> {
+    let given = cli.scope.given();
+    let is_meant = |provider: &&dyn Provider| match (&cli.provider, given.first()) {
+        (Some(name), _) => name.eq_ignore_ascii_case(provider.name()),
+        (None, Some(flag)) => provider.flags().contains(flag),
+        (None, None) => cli.scope.region.is_some() && provider.name() == "aws",
+    };
+    let provider = PROVIDERS.iter().copied().find(is_meant).ok_or_else(|| {
+        Exit::Usage.because(
+            "say which fleet: give --provider, or one of --region (AWS), --project, \
+             --subscription, --vcenter and --os-cloud",
+        )
+    })?;
+    match given.iter().find(|flag| !provider.flags().contains(flag)) {
+        Some(flag) => Err(Exit::Usage.because(format!("{flag} is not for {}", provider.name()))),
+        None => Ok(provider),
+    }
+}
