@@ -51,6 +51,30 @@ impl Root {
         }
     }
 
+    /// The machine's own name for the file that `path` leads to, which need not exist.
+    pub fn follow(&self, path: &str) -> String {
+        let top = self.scratch.as_deref().unwrap_or(Path::new("/"));
+        let end = descend(top, top.to_owned(), Path::new(path), &mut { MAX_LINKS });
+        format!("/{}", end.strip_prefix(top).unwrap_or(&end).display())
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+        self.path(path).exists()
+    }
+
+    /// The paths in `directory` that end in `suffix`, in order, without hidden ones.
+    pub fn list(&self, directory: &str, suffix: &str) -> Result<Vec<String>> {
+        let entries = if_present(fs::read_dir(self.path(directory)))
+            .with_context(|| format!("cannot list {directory}"))?;
+        let mut paths: Vec<String> = (entries.into_iter().flatten().flatten())
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .filter(|name| name.ends_with(suffix) && !name.starts_with('.'))
+            .map(|name| format!("{directory}/{name}"))
+            .collect();
+        paths.sort();
+        Ok(paths)
+    }
+
     /// The file's text, or `None` if there is no such file.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
         let path = self.path(path);

@@ -15,6 +15,10 @@ pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(),
     let (cli, run, outcome) = (invocation.cli, &invocation.run, &mut report.outcome);
     if run.is_held() {
         outcome.note(HELD);
+        if cli.does(Half::Host) {
+            let _turn = run.take_turn("host").await?;
+            outcome.absorb(host::finish_revert(run).await);
+        }
         return Ok(());
     }
     let config = invocation.config()?;

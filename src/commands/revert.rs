@@ -11,6 +11,7 @@ use crate::tags::{self, Goal, TagRecord};
 
 pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(), Failure> {
     let (cli, run) = (invocation.cli, &invocation.run);
+    report.outcome.attempt(host::stop_retries(run).await);
     if !run.dry_run {
         report.outcome.attempt(run.hold());
     }

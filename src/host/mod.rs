@@ -1,33 +1,167 @@
-//! The host half: DNS, NTP, routes and the address.
+//! The host half: the address, routes, DNS and NTP.
+//!
+//! Each part observes, plans and applies, and withdraws whatever the ledger says it set and the
+//! settings no longer ask for. Nothing here reloads a network daemon to set DNS, NTP or routes:
+//! on systemd 252 that drops the DHCP address and other programs' routes.
 
+mod address;
+mod block;
+mod daemon;
+mod dns;
+mod files;
+mod kernel;
+mod ledger;
+mod network;
+mod ntp;
 pub(crate) mod program;
-
-use std::net::IpAddr;
+mod routes;
+mod scratch_network;
+mod watch;
 
 use crate::fabric::Fabric;
-use crate::failure::{Exit, Failure};
+use crate::failure::Failure;
 use crate::placement::Facts;
-use crate::report::Outcome;
+use crate::report::{Change, Outcome};
+use crate::root::Root;
 use crate::run::Run;
 use crate::settings::Settings;
 
+pub use address::locating_addresses;
+use ledger::Ledger;
+use network::Network;
+pub use watch::stop_retries;
+
 /// Brings the host to `settings` and withdraws what they no longer ask for.
 /// The caller holds the host's turn.
-pub async fn apply(_run: &Run, _facts: &Facts, _fabric: &Fabric, settings: &Settings) -> Outcome {
-    if *settings == Settings::default() {
-        return Outcome::default();
-    }
-    Exit::Other
-        .because("host settings are not built yet")
-        .into()
+pub async fn apply(run: &Run, facts: &Facts, fabric: &Fabric, settings: &Settings) -> Outcome {
+    work(run, fabric, async |host| {
+        host.ledger.boot.reverted = false;
+        host.converge(facts, settings).await
+    })
+    .await
 }
 
 /// Takes back all host settings, with no config and no network. The caller holds the host's turn.
-pub async fn revert(_run: &Run) -> Outcome {
-    Outcome::default()
+pub async fn revert(run: &Run) -> Outcome {
+    work(run, &Fabric::default(), async |host| host.withdraw().await).await
 }
 
-/// The live addresses that may tell which zone this machine is in.
-pub async fn locating_addresses(_run: &Run) -> Result<Vec<IpAddr>, Failure> {
-    Err(Exit::Other.because("reading addresses is not built yet"))
+/// For a run that a revert holds back. An address may still be waiting for a lease, and networkd
+/// may have restored a route from memory. The caller holds the host's turn.
+pub async fn finish_revert(run: &Run) -> Outcome {
+    work(run, &Fabric::default(), async |host| {
+        if host.ledger.boot.reverted {
+            host.withdraw().await
+        } else {
+            Ok(())
+        }
+    })
+    .await
+}
+
+async fn work(
+    run: &Run,
+    fabric: &Fabric,
+    job: impl AsyncFnOnce(&mut Host) -> Result<(), Failure>,
+) -> Outcome {
+    let mut host = match Host::new(run, fabric) {
+        Ok(host) => host,
+        Err(failure) => return failure.into(),
+    };
+    let done = job(&mut host).await;
+    host.outcome.attempt(done);
+    let saved = host.save();
+    host.outcome.attempt(saved);
+    host.outcome
+}
+
+/// One run's work on the host.
+struct Host<'a> {
+    run: &'a Run,
+    root: &'a Root,
+    fabric: &'a Fabric,
+    ledger: Ledger,
+    outcome: Outcome,
+}
+
+impl<'a> Host<'a> {
+    fn new(run: &'a Run, fabric: &'a Fabric) -> Result<Self, Failure> {
+        Ok(Self {
+            run,
+            root: &run.root,
+            fabric,
+            ledger: Ledger::load(&run.root)?,
+            outcome: Outcome::default(),
+        })
+    }
+
+    /// In this order, since each part may need the ones before it. One failing stops no other.
+    async fn converge(&mut self, facts: &Facts, settings: &Settings) -> Result<(), Failure> {
+        if *settings == Settings::default() && self.ledger.is_empty() {
+            return Ok(());
+        }
+        let mut network = Network::observe(self.root)?;
+        let wanted = settings.address.as_ref();
+        let address = address::converge(self, &mut network, facts, wanted).await;
+        self.outcome.attempt(address);
+        let routes = routes::converge(self, &network, &settings.routes).await;
+        self.outcome.attempt(routes);
+        let dns = dns::converge(self, &network, settings).await;
+        self.outcome.attempt(dns);
+        let ntp = ntp::converge(self, settings.ntp.as_ref()).await;
+        self.outcome.attempt(ntp);
+        watch::converge(self, &network, settings).await
+    }
+
+    async fn withdraw(&mut self) -> Result<(), Failure> {
+        self.ledger.boot.reverted = !self.ledger.is_empty();
+        let withdrawn = self
+            .converge(&Facts::new("", ""), &Settings::default())
+            .await;
+        self.ledger.boot.reverted = false;
+        self.ledger.boot.reverted = !self.ledger.is_empty();
+        withdrawn
+    }
+
+    /// Whether this run changes daemons and the kernel.
+    fn acts(&self) -> bool {
+        self.root.is_live() && !self.run.dry_run
+    }
+
+    /// Comes before each change that it records, so that the next run can finish a killed one.
+    fn save(&mut self) -> Result<(), Failure> {
+        if !self.run.dry_run {
+            self.ledger.save(self.root)?;
+        }
+        Ok(())
+    }
+
+    fn changed(&mut self, change: Change) {
+        self.outcome.changes.push(change);
+    }
+
+    /// Runs a program that only reads.
+    async fn ask(&self, words: &[&str]) -> Result<String, Failure> {
+        program::output(self.run.deadline, words, &[]).await
+    }
+
+    /// Runs a program that changes something, unless this run may not.
+    async fn command(&self, words: &[&str]) -> Result<(), Failure> {
+        if self.acts() {
+            self.ask(words).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The words of a list, as daemons' files want them.
+fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    let words: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    words.join(separator)
+}
+
+/// Each value that a file of `KEY=value` lines gives `key`, in order.
+fn values_of<'t>(text: &'t str, key: &'t str) -> impl DoubleEndedIterator<Item = &'t str> {
+    let pairs = text.lines().filter_map(|line| line.split_once('='));
+    pairs.filter_map(move |(name, value)| (name.trim() == key).then_some(value.trim()))
 }

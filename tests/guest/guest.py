@@ -60,8 +60,10 @@ class Guest:
             self._lab.close()
             raise
         # Until a test says otherwise, zonetag has no default address to dial.
-        nowhere = f"http://{GATEWAY}:9"
-        self.environment = {"ZONETAG_METADATA_URL": nowhere, "ZONETAG_API_URL": nowhere}
+        self.environment = {
+            "ZONETAG_METADATA_URL": f"http://{GATEWAY}:9",
+            "ZONETAG_API_URL": f"https://{GATEWAY}:9",
+        }
         self.set_environment()
         for unit in UNITS_THAT_RUN_ZONETAG:
             drop_in = f"/etc/systemd/system/{unit}.service.d/test.conf"
@@ -173,7 +175,8 @@ class Guest:
 
     def wait_for_zonetag(self) -> None:
         """Until zonetag.service has succeeded, and no rerun is due."""
-        self.wait_for("systemctl is-active zonetag.service")
+        self.wait_for("systemctl is-active zonetag.service || systemctl is-failed zonetag.service")
+        self.run("systemctl status zonetag.service").expect(0)
         self.wait_for_reruns()
 
     def wait_for_reruns(self) -> None:

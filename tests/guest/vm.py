@@ -31,9 +31,7 @@ def run(lab: Lab, image: Image, mac: str, script: str, environment_file: str) ->
     )
     image.run("systemctl --root=/ --quiet enable test.service")
     lab.run(f"""
-        chroot {image.servers_root} mkdir /disk
-        mount --bind {image.root} {image.servers_root}/disk
-        chroot {image.servers_root} mkfs.ext4 -q -O ^has_journal -d /disk /disk.img 3G
+        mkfs.ext4 -q -O ^has_journal -d {image.root} {image.servers_root}/disk.img 3G
         ip tuntap add tap mode tap
         ip link set tap master lan up
     """).expect(0)

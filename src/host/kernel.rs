@@ -1,0 +1,369 @@
+//! Routes, rules and addresses, by netlink. The kernel answers at once, so nothing here waits.
+
+use std::fmt;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::{IpNet, Ipv4Net};
+use rtnetlink::packet_core::{
+    NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
+};
+use rtnetlink::packet_route::address::{
+    AddressAttribute, AddressHeaderFlags, AddressMessage, AddressScope,
+};
+use rtnetlink::packet_route::link::{
+    AfSpecInet, AfSpecUnspec, InetDevConf, LinkAttribute, LinkMessage,
+};
+use rtnetlink::packet_route::route::{
+    RouteAddress, RouteAttribute, RouteFlags, RouteMessage, RouteScope, RouteType,
+};
+use rtnetlink::packet_route::rule::RuleMessage;
+use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage as Message};
+use rtnetlink::sys::{Socket, protocols::NETLINK_ROUTE};
+
+pub const MAIN_TABLE: u32 = 254;
+pub const LOCAL_TABLE: u32 = 255;
+/// The kernel fills at most this much for one read.
+const REPLY_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Hop {
+    Via(IpAddr),
+    Direct,
+    /// Under `--root` only: whichever gateway the link will be given.
+    FromLease,
+}
+
+/// One path to a destination. A multipath route is several of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Route {
+    pub to: IpNet,
+    pub metric: u32,
+    pub hop: Hop,
+    pub link: u32,
+    pub protocol: u8,
+    pub table: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Address {
+    pub link: u32,
+    pub net: IpNet,
+    /// It has a lifetime, as an address from DHCP does.
+    pub leased: bool,
+}
+
+pub struct Kernel {
+    socket: Socket,
+}
+
+impl Kernel {
+    pub fn open() -> io::Result<Self> {
+        Socket::new(NETLINK_ROUTE).map(|socket| Self { socket })
+    }
+
+    /// Those of global scope.
+    pub fn addresses(&self) -> io::Result<Vec<Address>> {
+        let replies = self.request(Message::GetAddress(AddressMessage::default()), NLM_F_DUMP)?;
+        let addresses = replies.iter().filter_map(|reply| match reply {
+            Message::NewAddress(message) => parse_address(message),
+            _ => None,
+        });
+        Ok(addresses.collect())
+    }
+
+    /// Unicast routes, in every table.
+    pub fn routes(&self) -> io::Result<Vec<Route>> {
+        Ok(self
+            .route_messages()?
+            .iter()
+            .flat_map(parse_route)
+            .collect())
+    }
+
+    /// The routes for which `keep` is true, with every attribute, for `restore`.
+    pub fn snapshot(&self, keep: impl Fn(&Route) -> bool) -> io::Result<Vec<RouteMessage>> {
+        let mut messages = self.route_messages()?;
+        messages.retain(|message| parse_route(message).iter().any(&keep));
+        Ok(messages)
+    }
+
+    pub fn restore(&self, mut message: RouteMessage) -> io::Result<()> {
+        message.header.flags &= RouteFlags::Onlink;
+        self.create(Message::NewRoute(message))
+    }
+
+    /// An IPv4 route goes in front of others with its destination and metric; none is replaced.
+    pub fn add_route(&self, route: &Route) -> io::Result<()> {
+        let mut message = route_message(route);
+        match route.hop {
+            // A /32 interface needs it. And networkd 252 fails the whole link over a route that
+            // differs from the one in its drop-in by this flag.
+            Hop::Via(_) => message.header.flags = RouteFlags::Onlink,
+            _ => message.header.scope = RouteScope::Link,
+        }
+        self.create(Message::NewRoute(message))
+    }
+
+    pub fn remove_route(&self, route: &Route) -> io::Result<()> {
+        let mut message = route_message(route);
+        message.header.scope = RouteScope::NoWhere;
+        self.delete(Message::DelRoute(message))
+    }
+
+    /// Whether there is any rule beyond those that the kernel starts with.
+    pub fn has_policy_rules(&self, destination: IpAddr) -> io::Result<bool> {
+        let mut query = RuleMessage::default();
+        query.header.family = family(destination);
+        let standard = if destination.is_ipv4() { 3 } else { 2 };
+        Ok(self.request(Message::GetRule(query), NLM_F_DUMP)?.len() != standard)
+    }
+
+    /// The table that would route a packet. Nothing is sent.
+    pub fn table_for(&self, destination: IpAddr, source: Option<IpAddr>) -> io::Result<u32> {
+        let mut query = RouteMessage::default();
+        query.header.address_family = family(destination);
+        query.header.destination_prefix_length = IpNet::from(destination).prefix_len();
+        query
+            .attributes
+            .push(RouteAttribute::Destination(destination.into()));
+        if destination.is_ipv4() {
+            query.header.flags = RouteFlags::LookupTable;
+        }
+        if let Some(source) = source {
+            query.header.source_prefix_length = query.header.destination_prefix_length;
+            query.attributes.push(RouteAttribute::Source(source.into()));
+        }
+        match self.request(Message::GetRoute(query), NLM_F_ACK)?.first() {
+            Some(Message::NewRoute(reply)) => Ok(table_of(reply)),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+
+    pub fn add_address(&self, link: u32, net: Ipv4Net, label: Option<String>) -> io::Result<()> {
+        // Otherwise the end of the lease would take every other address in its subnet along.
+        let mut settings = InetDevConf::default();
+        settings.promote_secondaries = 1;
+        let mut change = LinkMessage::default();
+        change.header.index = link;
+        let ipv4 = AfSpecUnspec::Inet(vec![AfSpecInet::DevConfRequest(settings)]);
+        change
+            .attributes
+            .push(LinkAttribute::AfSpecUnspec(vec![ipv4]));
+        self.request(Message::SetLink(change), NLM_F_ACK)?;
+
+        let mut message = address_message(link, net);
+        if net.prefix_len() < 31 {
+            // networkd 252 spins on an address that differs from its own by this.
+            message
+                .attributes
+                .push(AddressAttribute::Broadcast(net.broadcast()));
+        }
+        message
+            .attributes
+            .extend(label.map(AddressAttribute::Label));
+        self.create(Message::NewAddress(message))
+    }
+
+    pub fn remove_address(&self, link: u32, net: Ipv4Net) -> io::Result<()> {
+        self.delete(Message::DelAddress(address_message(link, net)))
+    }
+
+    fn route_messages(&self) -> io::Result<Vec<RouteMessage>> {
+        let replies = self.request(Message::GetRoute(RouteMessage::default()), NLM_F_DUMP)?;
+        let messages = replies.into_iter().filter_map(|reply| match reply {
+            Message::NewRoute(message) if message.header.kind == RouteType::Unicast => {
+                Some(message)
+            }
+            _ => None,
+        });
+        Ok(messages.collect())
+    }
+
+    /// A daemon may have got there first.
+    fn create(&self, message: Message) -> io::Result<()> {
+        match self.request(message, NLM_F_ACK | NLM_F_CREATE) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn delete(&self, message: Message) -> io::Result<()> {
+        use nix::libc::{EADDRNOTAVAIL, ENODEV, ESRCH};
+        match self.request(message, NLM_F_ACK) {
+            Err(error) if !matches!(error.raw_os_error(), Some(ESRCH | EADDRNOTAVAIL | ENODEV)) => {
+                Err(error)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn request(&self, message: Message, flags: u16) -> io::Result<Vec<Message>> {
+        let mut packet = NetlinkMessage::from(message);
+        packet.header.flags = NLM_F_REQUEST | flags;
+        packet.finalize();
+        let mut bytes = vec![0; packet.buffer_len()];
+        packet.serialize(&mut bytes);
+        self.socket.send(&bytes, 0)?;
+
+        let mut replies = Vec::new();
+        let mut bytes = Vec::with_capacity(REPLY_BYTES);
+        loop {
+            bytes.clear();
+            self.socket.recv(&mut bytes, 0)?;
+            let mut rest = &bytes[..];
+            while let Some(length) = rest.first_chunk().map(|bytes| u32::from_ne_bytes(*bytes)) {
+                match NetlinkMessage::deserialize(rest).map(|reply| reply.payload) {
+                    Ok(NetlinkPayload::InnerMessage(reply)) => replies.push(reply),
+                    Ok(NetlinkPayload::Error(error)) if error.code.is_some() => {
+                        return Err(error.to_io());
+                    }
+                    Ok(_) => return Ok(replies),
+                    // Some other program's exotic entry, which is none of zonetag's business.
+                    Err(error) => log::debug!("skipping a netlink message: {error}"),
+                }
+                rest = rest
+                    .get(length.max(1).next_multiple_of(4) as usize..)
+                    .unwrap_or(&[]);
+            }
+        }
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.hop {
+            Hop::Via(gateway) => write!(f, "via {gateway}")?,
+            Hop::Direct => f.write_str("directly")?,
+            Hop::FromLease => f.write_str("via the link's gateway")?,
+        }
+        match self.metric {
+            0 => Ok(()),
+            metric => write!(f, " metric {metric}"),
+        }
+    }
+}
+
+fn family(address: IpAddr) -> AddressFamily {
+    match address {
+        IpAddr::V4(_) => AddressFamily::Inet,
+        IpAddr::V6(_) => AddressFamily::Inet6,
+    }
+}
+
+fn route_message(route: &Route) -> RouteMessage {
+    let mut message = RouteMessage::default();
+    message.header.address_family = family(route.to.addr());
+    message.header.destination_prefix_length = route.to.prefix_len();
+    message.header.protocol = route.protocol.into();
+    message.header.kind = RouteType::Unicast;
+    message.attributes = vec![
+        RouteAttribute::Table(route.table),
+        RouteAttribute::Destination(route.to.addr().into()),
+        RouteAttribute::Oif(route.link),
+        RouteAttribute::Priority(route.metric),
+    ];
+    if let Hop::Via(gateway) = route.hop {
+        message
+            .attributes
+            .push(RouteAttribute::Gateway(gateway.into()));
+    }
+    message
+}
+
+fn address_message(link: u32, net: Ipv4Net) -> AddressMessage {
+    let mut message = AddressMessage::default();
+    message.header.family = AddressFamily::Inet;
+    message.header.prefix_len = net.prefix_len();
+    message.header.index = link;
+    let address = net.addr().into();
+    message.attributes = vec![
+        AddressAttribute::Local(address),
+        AddressAttribute::Address(address),
+    ];
+    message
+}
+
+fn parse_address(message: &AddressMessage) -> Option<Address> {
+    let header = &message.header;
+    // On a point-to-point link `Address` is the peer's, and `Local` comes after it.
+    let address = message
+        .attributes
+        .iter()
+        .fold(None, |found, attribute| match attribute {
+            AddressAttribute::Local(address) => Some(*address),
+            AddressAttribute::Address(address) => found.or(Some(*address)),
+            _ => found,
+        })?;
+    (header.scope == AddressScope::Universe).then_some(Address {
+        link: header.index,
+        net: IpNet::new(address, header.prefix_len).ok()?,
+        leased: !header.flags.contains(AddressHeaderFlags::Permanent),
+    })
+}
+
+fn parse_route(message: &RouteMessage) -> Vec<Route> {
+    let header = &message.header;
+    let mut destination: IpAddr = match header.address_family {
+        AddressFamily::Inet => Ipv4Addr::UNSPECIFIED.into(),
+        AddressFamily::Inet6 => Ipv6Addr::UNSPECIFIED.into(),
+        _ => return Vec::new(),
+    };
+    let (mut metric, mut paths) = (0, Vec::new());
+    for attribute in &message.attributes {
+        match attribute {
+            RouteAttribute::Destination(address) => {
+                destination = ip(address).unwrap_or(destination)
+            }
+            RouteAttribute::Priority(priority) => metric = *priority,
+            RouteAttribute::Oif(link) => paths.push((*link, hop_of(&message.attributes))),
+            RouteAttribute::MultiPath(hops) => {
+                paths.extend(
+                    hops.iter()
+                        .map(|hop| (hop.interface_index, hop_of(&hop.attributes))),
+                );
+            }
+            _ => {}
+        }
+    }
+    let Ok(to) = IpNet::new(destination, header.destination_prefix_length) else {
+        return Vec::new();
+    };
+    let (protocol, table) = (header.protocol.into(), table_of(message));
+    let route = |(link, hop)| Route {
+        to,
+        metric,
+        hop,
+        link,
+        protocol,
+        table,
+    };
+    paths.into_iter().map(route).collect()
+}
+
+fn hop_of(attributes: &[RouteAttribute]) -> Hop {
+    let gateway = attributes.iter().find_map(|attribute| match attribute {
+        RouteAttribute::Gateway(address) => ip(address),
+        _ => None,
+    });
+    gateway.map_or(Hop::Direct, Hop::Via)
+}
+
+fn table_of(message: &RouteMessage) -> u32 {
+    let wide = message
+        .attributes
+        .iter()
+        .find_map(|attribute| match attribute {
+            RouteAttribute::Table(table) => Some(*table),
+            _ => None,
+        });
+    wide.unwrap_or(message.header.table.into())
+}
+
+fn ip(address: &RouteAddress) -> Option<IpAddr> {
+    match *address {
+        RouteAddress::Inet(address) => Some(address.into()),
+        RouteAddress::Inet6(address) => Some(address.into()),
+        _ => None,
+    }
+}

@@ -1,0 +1,87 @@
+//! What chrony's own config says, without zonetag's part in it.
+
+use anyhow::Result;
+
+use crate::host::block;
+use crate::root::Root;
+
+/// Debian's, then that of RHEL, Amazon Linux and SUSE.
+const PATHS: [&str; 2] = ["/etc/chrony/chrony.conf", "/etc/chrony.conf"];
+pub const SOURCES_FILE: &str = "zonetag.sources";
+/// chrony's own limit on nested includes.
+const MOST_LEVELS: u8 = 10;
+
+#[derive(Default)]
+pub struct Config {
+    pub path: &'static str,
+    pub source_directories: Vec<String>,
+    pub sources: Vec<Source>,
+}
+
+pub struct Source {
+    pub name: String,
+    pub preferred: bool,
+    pub authenticated: bool,
+}
+
+impl Config {
+    pub fn read(root: &Root) -> Result<Option<Self>> {
+        let Some(path) = PATHS.into_iter().find(|path| root.exists(path)) else {
+            return Ok(None);
+        };
+        let mut config = Self {
+            path,
+            ..Self::default()
+        };
+        config.include(root, path, MOST_LEVELS)?;
+        Ok(Some(config))
+    }
+
+    fn include(&mut self, root: &Root, path: &str, levels_left: u8) -> Result<()> {
+        if levels_left == 0 || path.ends_with(SOURCES_FILE) {
+            return Ok(());
+        }
+        for line in block::without(&root.read(path)?.unwrap_or_default()).lines() {
+            let words: Vec<&str> = line.split_whitespace().collect();
+            let [directive, arguments @ ..] = &words[..] else {
+                continue;
+            };
+            let patterns: Vec<String> = match (directive.to_lowercase().as_str(), arguments) {
+                ("server" | "pool" | "peer" | "refclock", [name, options @ ..]) => {
+                    self.sources.push(Source {
+                        name: name.to_string(),
+                        preferred: options.contains(&"prefer"),
+                        authenticated: options.contains(&"nts") || options.contains(&"key"),
+                    });
+                    continue;
+                }
+                ("sourcedir", directories) => {
+                    let trimmed = directories
+                        .iter()
+                        .map(|it| it.trim_end_matches('/').to_owned());
+                    self.source_directories.extend(trimmed);
+                    directories
+                        .iter()
+                        .map(|it| format!("{it}/*.sources"))
+                        .collect()
+                }
+                ("confdir", directories) => directories
+                    .iter()
+                    .map(|it| format!("{it}/*.conf"))
+                    .collect(),
+                ("include", [pattern]) => vec![pattern.to_string()],
+                _ => continue,
+            };
+            for pattern in patterns {
+                let files = match pattern.split_once("/*") {
+                    Some((directory, suffix)) => root.list(directory, suffix)?,
+                    None => vec![pattern],
+                };
+                for file in files {
+                    self.include(root, &file, levels_left - 1)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

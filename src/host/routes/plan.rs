@@ -1,0 +1,391 @@
+//! Which routes the kernel should have. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::PROTOCOL;
+use crate::fabric::Fabric;
+use crate::failure::{Exit, Failure};
+use crate::host::kernel::{Hop, MAIN_TABLE, Route};
+use crate::host::ledger::ThisBoot;
+use crate::host::network::{Link, Network};
+use crate::report::Outcome;
+use crate::settings::{self, Sourced};
+
+#[derive(Default)]
+pub struct Plan {
+    /// Those that keep the platform's services on their path come first.
+    pub routes: Vec<Sourced<Route>>,
+    pub stale: Vec<Route>,
+    /// Destinations whose link or gateway is not there yet. What they have is left alone.
+    pub waiting: BTreeSet<IpNet>,
+    /// Destinations that turned out not to work.
+    pub refused: BTreeSet<IpNet>,
+    pub gateways: BTreeMap<String, BTreeSet<IpAddr>>,
+    pub outcome: Outcome,
+    present: BTreeSet<Route>,
+}
+
+impl Plan {
+    pub fn new(
+        network: &Network,
+        ledger: &ThisBoot,
+        fabric: &Fabric,
+        wanted: &[Sourced<settings::Route>],
+    ) -> Self {
+        let mut plan = Self::default();
+        let mut foreign = Foreign::new();
+        for &route in network
+            .routes
+            .iter()
+            .filter(|route| route.table == MAIN_TABLE)
+        {
+            if route.protocol == PROTOCOL && ledger.routes.contains(&route.to) {
+                plan.present.insert(route);
+            } else {
+                foreign.entry(route.to).or_default().push(route);
+            }
+        }
+        let mut paths = Paths::new(network, ledger);
+        for Sourced { value, source } in wanted {
+            match paths
+                .place(value)
+                .and_then(|route| plan.beside(&foreign, route))
+            {
+                Ok(None) => {}
+                Ok(Some(value)) => plan.routes.push(Sourced {
+                    value,
+                    source: source.clone(),
+                }),
+                Err(failure) => {
+                    plan.waiting
+                        .extend((failure.exit == Exit::Temporary).then_some(value.to));
+                    plan.outcome
+                        .fail(failure.context(format!("a route in [{source}]")));
+                }
+            }
+        }
+        let metadata = fabric.metadata.map(|address| address.ip());
+        let services: BTreeSet<IpAddr> = fabric.protected.iter().copied().chain(metadata).collect();
+        for service in services
+            .into_iter()
+            .filter(|service| !service.is_loopback())
+        {
+            plan.protect(&foreign, service);
+        }
+        let kept: BTreeSet<Route> = plan.routes.iter().map(|route| route.value).collect();
+        let stale = plan
+            .present
+            .difference(&kept)
+            .filter(|route| !plan.waiting.contains(&route.to));
+        plan.stale = stale.copied().collect();
+        if !wanted.is_empty() {
+            plan.gateways = paths.remembered;
+        }
+        plan
+    }
+
+    pub fn missing(&self) -> impl Iterator<Item = &Sourced<Route>> {
+        self.routes
+            .iter()
+            .filter(|route| !self.present.contains(&route.value))
+    }
+
+    /// Another program's route to the same destination is never replaced, nor adopted.
+    fn beside(&mut self, foreign: &Foreign, route: Route) -> Result<Option<Route>, Failure> {
+        let to = route.to;
+        for other in foreign.get(&to).into_iter().flatten() {
+            let same_path = (other.hop, other.link) == (route.hop, route.link);
+            if other.metric == route.metric && same_path {
+                self.outcome
+                    .note(format!("another program already routes {to} {other}"));
+                return Ok(None);
+            } else if other.metric == route.metric && to.addr().is_ipv6() {
+                // The kernel would share the traffic between the two.
+                let mend = "give this one a lower `metric`";
+                return Err(
+                    Exit::Config.because(format!("another program routes {to} {other}; {mend}"))
+                );
+            } else if other.metric < route.metric && !same_path {
+                let cause = format!("another program routes it {other}, at a lower metric");
+                self.outcome
+                    .note(format!("the route to {to} is shadowed: {cause}"));
+            }
+        }
+        Ok(Some(route))
+    }
+
+    /// Pins a platform service to the path that it has now, if a wanted route would capture it.
+    fn protect(&mut self, foreign: &Foreign, service: IpAddr) {
+        let exact = IpNet::from(service);
+        if let Some(index) = self.routes.iter().position(|route| route.value.to == exact) {
+            let source = self.routes.remove(index).source;
+            self.outcome.fail(Exit::Config.because(format!(
+                "a route in [{source}]: {service} is one of the platform's own services, which \
+                 no route may capture; remove that route"
+            )));
+        }
+        let rank = |route: &Route| (route.to.prefix_len(), u32::MAX - route.metric);
+        let covering = foreign
+            .values()
+            .flatten()
+            .filter(|route| route.to.contains(&service));
+        let Some(now) = covering.max_by_key(|route| rank(route)) else {
+            // There is no telling its path at the moment, so an earlier pin stays.
+            self.waiting
+                .extend((!self.routes.is_empty()).then_some(exact));
+            return;
+        };
+        let captor = self.routes.iter().find(|Sourced { value, .. }| {
+            let elsewhere = (value.hop, value.link) != (now.hop, now.link);
+            value.to.contains(&service) && rank(value) >= rank(now) && elsewhere
+        });
+        if let Some(captor) = captor {
+            let value = Route {
+                to: exact,
+                metric: best_metric(exact),
+                protocol: PROTOCOL,
+                ..*now
+            };
+            let source = captor.source.clone();
+            self.routes.insert(0, Sourced { value, source });
+        }
+    }
+}
+
+type Foreign = BTreeMap<IpNet, Vec<Route>>;
+
+/// For IPv6 the kernel takes 0 to mean 1024.
+fn best_metric(to: IpNet) -> u32 {
+    to.addr().is_ipv6().into()
+}
+
+/// Finds each route's link and gateway.
+struct Paths<'a> {
+    network: &'a Network,
+    primary: Option<&'a Link>,
+    defaults: Vec<Route>,
+    direct: Vec<Route>,
+    remembered: BTreeMap<String, BTreeSet<IpAddr>>,
+}
+
+impl<'a> Paths<'a> {
+    fn new(network: &'a Network, ledger: &ThisBoot) -> Self {
+        let is_direct = |route: &Route| route.hop == Hop::Direct && route.protocol != PROTOCOL;
+        Self {
+            network,
+            primary: network.primary(),
+            defaults: network.default_routes(),
+            direct: network.routes.iter().copied().filter(is_direct).collect(),
+            remembered: ledger.gateways.clone(),
+        }
+    }
+
+    fn place(&mut self, route: &settings::Route) -> Result<Route, Failure> {
+        let link = match (&route.dev, route.via) {
+            (Some(name), _) => self.named(name)?,
+            (None, Some(gateway)) => self.leading_to(gateway)?,
+            (None, None) => self.with_default_route(route.to.addr())?,
+        };
+        if !link.ready {
+            return Err(Exit::Temporary.because(format!("{} is not up", link.name)));
+        }
+        let hop = match route.via {
+            Some(gateway) => Hop::Via(gateway),
+            None => self.own_gateway(link, route.to.addr())?,
+        };
+        Ok(Route {
+            to: route.to,
+            metric: route.metric.unwrap_or(0).max(best_metric(route.to)),
+            hop,
+            link: link.index,
+            protocol: PROTOCOL,
+            table: MAIN_TABLE,
+        })
+    }
+
+    fn named(&self, name: &str) -> Result<&'a Link, Failure> {
+        let link = self
+            .network
+            .link_named(name)
+            .or(self.network.link_named(""));
+        link.ok_or_else(|| Exit::Temporary.because(format!("there is no link called {name}")))
+    }
+
+    fn with_default_route(&self, like: IpAddr) -> Result<&'a Link, Failure> {
+        let best = self
+            .defaults
+            .iter()
+            .find(|route| same_family(route.to.addr(), like));
+        let link = best
+            .and_then(|route| self.network.link(route.link))
+            .or(self.primary);
+        link.ok_or_else(|| Exit::Temporary.because("no link is up yet"))
+    }
+
+    /// A gateway that is on no link is refused: every route is on-link to the kernel, which
+    /// would take it and then drop the traffic.
+    fn leading_to(&self, gateway: IpAddr) -> Result<&'a Link, Failure> {
+        let fallback = self.with_default_route(gateway)?;
+        if matches!(gateway, IpAddr::V6(address) if address.is_unicast_link_local()) {
+            return Ok(fallback);
+        }
+        let direct = self
+            .direct
+            .iter()
+            .filter(|route| route.to.contains(&gateway));
+        let known = (direct.max_by_key(|route| route.to.prefix_len())).or_else(|| {
+            self.defaults
+                .iter()
+                .find(|route| route.hop == Hop::Via(gateway))
+        });
+        if let Some(link) = known.and_then(|route| self.network.link(route.link)) {
+            return Ok(link);
+        }
+        let nets = fallback.addresses.iter().map(|address| address.net);
+        let nets: Vec<IpNet> = nets
+            .filter(|net| same_family(net.addr(), gateway))
+            .collect();
+        if nets.is_empty() && !self.network.is_scratch {
+            let name = &fallback.name;
+            return Err(
+                Exit::Temporary.because(format!("{name} has no address to reach {gateway} from"))
+            );
+        }
+        if nets
+            .iter()
+            .all(|net| net.prefix_len() == net.max_prefix_len() || net.contains(&gateway))
+        {
+            return Ok(fallback);
+        }
+        Err(Exit::Config.because(format!(
+            "the gateway {gateway} is in none of this machine's subnets; mend `via`, or name its link with `dev`"
+        )))
+    }
+
+    fn own_gateway(&mut self, link: &Link, like: IpAddr) -> Result<Hop, Failure> {
+        let fits = |gateway: &IpAddr| same_family(*gateway, like);
+        let mut defaults = self
+            .defaults
+            .iter()
+            .filter(|route| route.link == link.index);
+        let default = defaults
+            .find(|route| fits(&route.to.addr()))
+            .map(|route| route.hop);
+        let remembered = self
+            .remembered
+            .get(&link.name)
+            .into_iter()
+            .flatten()
+            .copied();
+        let known = link
+            .router
+            .into_iter()
+            .chain(remembered)
+            .find(fits)
+            .map(Hop::Via);
+        let hop = default
+            .or(known)
+            .or(link.point_to_point.then_some(Hop::Direct));
+        if let Some(Hop::Via(gateway)) = hop {
+            let gateways = self.remembered.entry(link.name.clone()).or_default();
+            gateways.retain(|other| !fits(other));
+            gateways.insert(gateway);
+        }
+        hop.ok_or_else(|| {
+            let (name, version) = (&link.name, if like.is_ipv4() { 4 } else { 6 });
+            Exit::Temporary.because(format!(
+                "{name} has no IPv{version} gateway; if it never will, set `via`"
+            ))
+        })
+    }
+}
+
+fn same_family(one: IpAddr, other: IpAddr) -> bool {
+    one.is_ipv4() == other.is_ipv4()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use proptest::collection::{btree_map, vec};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn gateway(last: u8) -> IpAddr {
+        Ipv4Addr::new(192, 0, 2, last).into()
+    }
+
+    fn destination() -> impl Strategy<Value = IpNet> {
+        let choices = [
+            "0.0.0.0/0",
+            "0.0.0.0/1",
+            "10.0.0.0/8",
+            "10.1.0.0/16",
+            "10.1.1.1/32",
+            "172.16.0.0/12",
+        ];
+        proptest::sample::select(choices.map(|text| text.parse().unwrap()).to_vec())
+    }
+
+    fn route(to: IpNet, hop: Hop, metric: u32, protocol: u8) -> Route {
+        Route {
+            to,
+            metric,
+            hop,
+            link: 2,
+            protocol,
+            table: MAIN_TABLE,
+        }
+    }
+
+    /// As the kernel would choose: of two equal routes, the earlier.
+    fn hop_to(routes: &[Route], address: IpAddr) -> Hop {
+        let covering = routes.iter().filter(|route| route.to.contains(&address));
+        covering
+            .min_by_key(|route| (32 - route.to.prefix_len(), route.metric))
+            .unwrap()
+            .hop
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn a_plan_converges_and_spares_foreign_routes_and_the_platform(
+            others in btree_map((destination(), 0..3u32), 1..4u8, 0..4),
+            configs in vec(btree_map(destination(), (proptest::option::of(1..4u8), 0..3u32), 0..5), 1..4),
+        ) {
+            let service: IpAddr = "10.1.1.1".parse().unwrap();
+            let fabric = Fabric { protected: vec![service], ..Fabric::default() };
+            let mut foreign = vec![
+                route("192.0.2.0/24".parse().unwrap(), Hop::Direct, 0, 2),
+                route("0.0.0.0/0".parse().unwrap(), Hop::Via(gateway(1)), 100, 16),
+            ];
+            foreign.extend(others.iter().map(|(&(to, metric), &via)| route(to, Hop::Via(gateway(via)), metric, 201)));
+            let links = vec![Link { index: 2, ready: true, ..Link::default() }];
+            let mut network = Network { links, routes: foreign.clone(), is_scratch: false };
+            let mut ledger = ThisBoot::default();
+
+            for config in configs.into_iter().chain([BTreeMap::new()]) {
+                let wanted: Vec<_> = config.into_iter().map(|(to, (via, metric))| Sourced {
+                    value: settings::Route { to, via: via.map(gateway), dev: None, metric: Some(metric) },
+                    source: String::new(),
+                }).collect();
+                let plan = Plan::new(&network, &ledger, &fabric, &wanted);
+                network.routes.splice(0..0, plan.missing().map(|route| route.value));
+                network.routes.retain(|route| !plan.stale.contains(route));
+                ledger.routes = plan.routes.iter().map(|route| route.value.to).collect();
+
+                let again = Plan::new(&network, &ledger, &fabric, &wanted);
+                prop_assert_eq!((again.missing().count(), again.stale.len()), (0, 0));
+                prop_assert_eq!(hop_to(&network.routes, service), hop_to(&foreign, service));
+            }
+            prop_assert_eq!(network.routes, foreign);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+"""A zone with one setting of each kind, and ways to see which of them a guest has."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import selectors
+import subprocess
+from collections.abc import Iterator
+
+from .guest import Guest, eventually
+from .network import DHCP_ANSWER, GATEWAY, ZONE_ANSWER, ZONE_DNS, ZONE_NTP
+
+STATIC = '[machine]\nprovider = "static"\nzone = "room-1"\n[zones.room-1]\n'
+DNS = f'dns = ["{ZONE_DNS}"]\n'
+NTP = f'ntp = ["{ZONE_NTP}"]\n'
+ROUTES = f"""routes = [
+  {{ to = "10.50.0.0/16", via = "{ZONE_DNS}" }},
+  {{ to = "10.60.0.0/16" }},
+  {{ to = "10.70.0.0/16" }},
+  {{ to = "2001:db8:50::/48", via = "fe80::1" }},
+]
+"""
+SETTINGS = DNS + NTP + ROUTES
+ROUTE_TABLE = {
+    "10.50.0.0/16": ZONE_DNS,
+    "10.60.0.0/16": GATEWAY,
+    "10.70.0.0/16": GATEWAY,
+    "2001:db8:50::/48": "fe80::1",
+}
+
+
+@contextlib.contextmanager
+def booted(manager: str, config: str, resolved: bool | None = None) -> Iterator[Guest]:
+    """A guest on which zonetag.service has succeeded."""
+    with Guest(manager, resolved) as guest:
+        guest.install_zonetag(config)
+        guest.boot()
+        guest.wait_for_zonetag()
+        yield guest
+
+
+def routes(guest: Guest, protocol: int = 200) -> dict[str, str | None]:
+    """Each destination's gateway."""
+    tables = guest.output(f"for v in 4 6; do ip -$v -json route show proto {protocol}; done")
+    found = [route for table in tables.splitlines() for route in json.loads(table)]
+    return {route["dst"]: route.get("gateway") for route in found}
+
+
+def selected_time_server(guest: Guest) -> str | None:
+    rows = [line.split(",") for line in guest.run("chronyc -c -n sources").stdout.splitlines()]
+    return next((row[2] for row in rows if row[1] == "*"), None)
+
+
+def expect_applied(guest: Guest) -> None:
+    eventually(lambda: routes(guest) == ROUTE_TABLE, "the zone's routes")
+    eventually(lambda: guest.look_up() == ZONE_ANSWER, "the zone's DNS server")
+    assert {guest.look_up() for _ in range(5)} == {ZONE_ANSWER}
+    eventually(lambda: selected_time_server(guest) == ZONE_NTP, "the zone's time server")
+
+
+def expect_withdrawn(guest: Guest) -> None:
+    eventually(lambda: guest.look_up() == DHCP_ANSWER, "DHCP's DNS server")
+    eventually(lambda: routes(guest) == {}, "the routes to go")
+    assert ZONE_NTP not in guest.output("chronyc -n sources")
+
+
+def flap(guest: Guest) -> None:
+    guest.run("ip link set eth0 down; sleep 1; ip link set eth0 up").expect(0)
+
+
+def changes(guest: Guest, arguments: str = "", code: int = 0) -> list[dict]:
+    """What a run by hand reports that it changed."""
+    return guest.run(f"zonetag --output json {arguments}").expect(code).json()["changes"]
+
+
+@contextlib.contextmanager
+def dropped_addresses(guest: Guest) -> Iterator[list[str]]:
+    """Afterwards, the list holds each IPv4 address that was taken off eth0 meanwhile."""
+    dropped: list[str] = []
+    guest.run("ip address add 127.0.0.9/8 dev lo").expect(0)
+    watch = "ip -4 -oneline monitor address & read -r || true; kill $!"
+    pipe = subprocess.PIPE
+    with subprocess.Popen(guest.command(watch), stdin=pipe, stdout=pipe, text=True) as monitor:
+        # An event of our own shows that it is listening.
+        nudge = "ip address change 127.0.0.9/8 dev lo"
+        with selectors.DefaultSelector() as output:
+            output.register(monitor.stdout, selectors.EVENT_READ)
+            eventually(lambda: guest.run(nudge) and output.select(0.1), "ip monitor")
+        yield dropped
+        guest.run("ip address delete 127.0.0.9/8 dev lo").expect(0)
+        for line in monitor.stdout:
+            if line.startswith("Deleted") and "127.0.0.9" in line:
+                break
+            if line.startswith("Deleted"):
+                dropped.append(line.partition(" inet ")[2].partition("/")[0])
