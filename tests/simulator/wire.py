@@ -53,7 +53,8 @@ class Connection(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self.paused = False
-        self._pour()
+        # A write that fails inside this callback makes asyncio close the transport twice.
+        asyncio.get_running_loop().call_soon(self._pour)
 
     def _take_request(self) -> Request | None:
         head, complete, rest = self.buffer.partition(b"\r\n\r\n")
