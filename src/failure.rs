@@ -15,6 +15,8 @@ pub enum Exit {
     Other,
     Unlocated,
     Denied,
+    /// The credentials themselves were refused. Unlike a denial, that excuses no read.
+    Unauthenticated,
     Temporary,
 }
 
@@ -28,7 +30,7 @@ impl Exit {
             Self::Drift => 3,
             Self::Unlocated => 69,
             Self::Temporary => 75,
-            Self::Denied => 77,
+            Self::Denied | Self::Unauthenticated => 77,
             Self::Config => 78,
         }
     }

@@ -132,7 +132,7 @@ impl JsonApi {
         let fault = (self.classify)(call, &reply);
         if reply.status == 401 {
             self.token.forget();
-            let refused = Exit::Denied.because(format!("the token was refused: {fault}"));
+            let refused = Exit::Unauthenticated.because(format!("the token was refused: {fault}"));
             return Err(Fault::doubtful(3, refused));
         }
         Err(fault.not_before(reply.retry_after()))

@@ -136,7 +136,7 @@ impl Ec2 {
                 self.client.forget();
                 let refused =
                     format!("the keys were refused ({cause}); check the role and the clock");
-                Fault::doubtful(4, Exit::Denied.because(refused))
+                Fault::doubtful(4, Exit::Unauthenticated.because(refused))
             }
             ("InvalidPlacementGroup.Unknown", _) => Fault::from(Exit::Denied.because(cause))
                 .advising("a group that another account shares cannot be read by name"),
