@@ -85,13 +85,22 @@ impl Resource for Target<'_> {
     }
 }
 
-fn holds(step: &Step, tags: &Tags) -> bool {
+fn value_for<'a>(step: &Step, tags: &'a Tags) -> Option<&'a String> {
     let key = step.key.to_lowercase();
     let found = tags
         .values
         .iter()
         .find(|(name, _)| name.to_lowercase() == key);
-    found.map(|(_, value)| value) == step.after.as_ref()
+    found.map(|(_, value)| value)
+}
+
+fn holds(step: &Step, tags: &Tags) -> bool {
+    value_for(step, tags) == step.after.as_ref()
+}
+
+/// A removal is moot once another writer has given the key a value of its own.
+fn is_settled(step: &Step, tags: &Tags) -> bool {
+    holds(step, tags) || (step.after.is_none() && value_for(step, tags) != step.before.as_ref())
 }
 
 fn tags_path(id: &str) -> String {
@@ -189,7 +198,7 @@ impl Arm {
     async fn read_back(&self, id: &str, plan: &Plan) -> Result<Tags, Failure> {
         let unseen = Exit::Temporary.because("the write does not show yet");
         let try_once = async |_| match self.tags(id).await? {
-            tags if plan.steps.iter().all(|step| holds(step, &tags)) => Ok(tags),
+            tags if plan.steps.iter().all(|step| is_settled(step, &tags)) => Ok(tags),
             _ => Err(Fault::doubtful(READ_BACK_TRIES, unseen.clone())),
         };
         let what = format!("reading back {}", last_segment(id));
