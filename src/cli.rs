@@ -187,3 +187,22 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
         .filter(|time| !time.is_zero() && *time <= LONGEST);
     within.ok_or("give a time above zero and up to 7d, such as 30s or 3m")
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded::{fuzzing, mutated};
+
+    proptest! {
+        #![proptest_config(fuzzing())]
+
+        #[test]
+        fn a_timeout_is_refused_or_in_range(text in prop_oneof![mutated("1h 30m"), mutated("90")]) {
+            if let Ok(time) = duration(&text) {
+                prop_assert!(!time.is_zero() && time <= Duration::from_hours(24 * 7));
+            }
+        }
+    }
+}

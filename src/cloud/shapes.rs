@@ -36,3 +36,25 @@ pub fn access_token(reply: &Reply) -> Result<String, Fault> {
 pub fn is_name(text: &str) -> bool {
     text.chars().count() <= 255 && text.parse::<Name>().is_ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded::{fuzzing, mutated, reply};
+
+    proptest! {
+        #![proptest_config(fuzzing())]
+
+        #[test]
+        fn a_token_is_refused_or_fits_a_header(
+            text in mutated(r#"{"access_token":"ya29.\u0041bcdefghijklmnop"}"#),
+        ) {
+            if let Ok(token) = access_token(&reply(text)) {
+                prop_assert!(reqwest::header::HeaderValue::from_str(&token).is_ok());
+                prop_assert!(!token.contains(' '));
+            }
+        }
+    }
+}

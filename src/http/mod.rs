@@ -48,3 +48,6 @@ fn client_builder() -> reqwest::ClientBuilder {
         // A redirect would carry the token to another server.
         .redirect(reqwest::redirect::Policy::none())
 }
+
+#[cfg(test)]
+mod fuzz;

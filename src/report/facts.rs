@@ -118,3 +118,29 @@ pub async fn withdraw(run: &Run) -> Result<(), Failure> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded::{fuzzing, mutated};
+
+    const EARLIER: &str =
+        r#"{"instance_id":"i-1","zone":"a","partition":"3","unknown":["region"]}"#;
+
+    proptest! {
+        #![proptest_config(fuzzing())]
+
+        #[test]
+        fn a_damaged_facts_file_overrides_no_fact_that_was_read(text in mutated(EARLIER)) {
+            let mut facts = Facts::new("aws", "i-1");
+            facts.set(Fact::Zone, "a");
+            facts.set_unknown(&[Fact::Region, Fact::Partition]);
+            if let Some(mut merged) = with_earlier(&facts, &text) {
+                merged.set_unknown(&[Fact::Region, Fact::Partition]);
+                prop_assert_eq!(merged, facts);
+            }
+        }
+    }
+}

@@ -277,3 +277,27 @@ fn read_keys(reply: &Reply) -> Result<Credentials, Fault> {
         "instance profile",
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded::{fuzzing, mutated, reply};
+
+    const DOCUMENT: &str =
+        r#"{"instanceId":"i-0abc","region":"eu-west-1","availabilityZone":"eu-west-1a"}"#;
+
+    proptest! {
+        #![proptest_config(fuzzing())]
+
+        #[test]
+        fn no_document_can_steer_an_endpoint_or_a_path(text in mutated(DOCUMENT)) {
+            if let Ok(it) = read_document(&reply(text)) {
+                for field in [it.instance_id, it.region, it.availability_zone] {
+                    prop_assert!(!field.is_empty() && segment(&field) == field, "{:?}", field);
+                }
+            }
+        }
+    }
+}

@@ -144,3 +144,27 @@ fn no_identity(reply: &Reply) -> Fault {
         "assign one to the VM; if it has several, name one as `identity` under [azure] in the config",
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded::{fuzzing, mutated, reply};
+
+    const COMPUTE: &str = r#"{"resourceId":"/subscriptions/s/vm","vmId":"02aab8a4",
+        "location":"centralus","zone":"1","physicalZone":"centralus-az3"}"#;
+
+    proptest! {
+        #![proptest_config(fuzzing())]
+
+        #[test]
+        fn no_reply_yields_a_fact_that_is_not_plain(text in mutated(COMPUTE)) {
+            if let Ok(Some(it)) = read_compute(&reply(text)) {
+                for field in [it.vm_id, it.location, it.zone, it.physical_zone] {
+                    prop_assert_eq!(segment(&field), field);
+                }
+            }
+        }
+    }
+}
