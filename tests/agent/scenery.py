@@ -36,3 +36,8 @@ def dns_servers(agent):
     files = (agent.root / "run/systemd/resolved.conf.d").glob("*.conf")
     lines = [line for file in files for line in file.read_text().splitlines()]
     return [server for line in lines if line.startswith("DNS=") for server in line[4:].split()]
+
+
+def with_own_mounts(set_up, path, command):
+    """Wraps `command` in a mount namespace where the shell line `set_up` has run, `path` as $0."""
+    return ["unshare", "--mount", "sh", "-c", f'{set_up} && exec "$@"', path, *command]

@@ -127,6 +127,12 @@ def test_denied_clearing_fails_once_a_stale_key_is_known(aws, install, witness):
     agent.run().expect(77, "ec2:DeleteTags", "topology-placement-group")
 
 
+def test_tags_in_metadata_show_a_stale_key_where_the_api_may_not(aws, install):
+    machine = aws.launch(tags_in_metadata=True, tags={"topology-partition": "2"})
+    machine.identity.denied |= {"ec2:DeleteTags", "ec2:DescribeTags"}
+    install(machine).run().expect(77, "topology-partition")
+
+
 def test_delete_tags_always_names_its_keys(aws, install):
     """With none named, EC2 deletes every tag."""
     aws.add_group("db", "partition")

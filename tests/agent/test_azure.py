@@ -59,9 +59,17 @@ def test_an_empty_physical_zone_is_no_tag(azure, install):
 
 def test_an_older_metadata_service_is_asked_in_an_older_version(azure, install):
     azure.metadata_versions = ["2021-10-01", "2021-02-01"]
+    machine = azure.launch(tags={"topology-zone-id": "centralus-az3"})
+    agent = install(machine, "[zones.centralus-1]\n[zones.euw1-az2]")
+    agent.run().expect(0)
+    assert machine.tags == expected.topology(machine)
+    assert agent.facts()["unknown"] == ["zone_id"]
+
+
+def test_the_physical_zone_selects_a_section(azure, install):
     machine = azure.launch()
-    install(machine).run().expect(0)
-    assert machine.tags["topology-zone"] == "centralus-1"
+    install(machine, "zones.CentralUS-AZ3.tags.rack = 'r3'").run().expect(0)
+    assert machine.tags["rack"] == "r3"
 
 
 def test_metadata_that_is_gone_for_65_seconds(azure, install):
@@ -166,6 +174,16 @@ def test_only_merge_and_delete_are_used(azure, install, matches_value):
     assert machine.tags == {**expected.topology(machine), "Owner": "Ops"}
     writes = {(request.method, request.json()["operation"]) for request in azure.log.writes()}
     assert writes == {("PATCH", "Merge"), ("PATCH", "Delete")}
+
+
+def test_a_tag_that_is_taken_over_just_before_its_removal_survives(azure, install):
+    machine = azure.launch()
+    agent = install(machine, "defaults.tags.team = 'web'")
+    agent.run().expect(0)
+    agent.configure("")
+    azure.inject(faults.Before(lambda: machine.tags.update(team="theirs")), UPDATE)
+    agent.run().expect(0)
+    assert machine.tags["team"] == "theirs"
 
 
 def test_names_are_caseless(azure, install):

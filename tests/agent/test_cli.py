@@ -12,6 +12,7 @@ from simulator import PLANTED_SECRET
 from support import process
 
 from . import expected
+from .scenery import with_own_mounts
 
 
 @pytest.mark.parametrize(
@@ -93,9 +94,8 @@ def test_reading_needs_no_right_to_write_files(cloud, install, command):
     agent = install(cloud.launch(), "defaults.dns = '10.0.0.1'\ndefaults.tags.team = 'web'")
     agent.run("--only", "tags").expect(0)
     agent.configure("defaults.tags.team = 'db'")
-    read_only = 'mount --bind -o ro "$0" "$0" && exec "$@"'
-    wrapper = ["unshare", "--mount", "sh", "-c", read_only, agent.root]
-    process.run([*wrapper, *agent.command(*command.split())]).expect(0)
+    read_only = 'mount --bind -o ro "$0" "$0"'
+    process.run(with_own_mounts(read_only, agent.root, agent.command(*command.split()))).expect(0)
 
 
 def test_two_runs_at_once_both_succeed(cloud, install):
@@ -133,7 +133,7 @@ def test_under_systemd_logs_go_to_the_journal_with_fields(aws, install):
     """The journal's socket is the test's own, in a mount namespace that only the agent sees."""
     machine = aws.launch()
     machine.identity.denied.add("ec2:CreateTags")
-    as_a_unit = 'mount --bind "$0" /run && JOURNAL_STREAM=$(stat -Lc %d:%i /dev/stderr) exec "$@"'
+    as_a_unit = 'mount --bind "$0" /run && export JOURNAL_STREAM=$(stat -Lc %d:%i /dev/stderr)'
     with (
         tempfile.TemporaryDirectory() as run,
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as journal,
@@ -142,15 +142,7 @@ def test_under_systemd_logs_go_to_the_journal_with_fields(aws, install):
         os.makedirs(f"{run}/systemd/journal")
         journal.bind(f"{run}/systemd/journal/socket")
         journal.settimeout(60)
-        command = [
-            "unshare",
-            "--mount",
-            "sh",
-            "-c",
-            as_a_unit,
-            run,
-            *install(machine).command("-v"),
-        ]
+        command = with_own_mounts(as_a_unit, run, install(machine).command("-v"))
         finished = pool.submit(process.run, command)
         entries = [b""]
         while b"ZONETAG_ZONE" not in entries[-1]:

@@ -99,3 +99,23 @@ def test_a_disk_that_cannot_be_read_does_not_stop_the_machines_tags(cloud, insta
     machine.identity.denied.add(permission)
     install(machine, DISKS).run("--timeout", "10s").expect(77, permission)
     assert (machine.tags, disk.tags) == (expected.topology(machine), {})
+
+
+def test_turning_disks_off_takes_their_tags_back(cloud, install):
+    machine = cloud.launch()
+    disk = cloud.attach_disk(machine, tags={"backup": "daily"})
+    agent = install(machine, DISKS)
+    agent.run().expect(0)
+    agent.configure("")
+    agent.run().expect(0)
+    assert (disk.tags, machine.tags) == ({"backup": "daily"}, expected.topology(machine))
+
+
+def test_a_disk_that_two_machines_share_is_not_fought_over(cloud, install):
+    machines = [cloud.launch(), cloud.launch(zone=cloud.sample_zones[1])]
+    cloud.attach_disk(*machines, regional=cloud.provider != "aws")
+    agents = [install(machine, DISKS + "defaults.tags.cell = '{zone}'") for machine in machines]
+    for agent in agents:
+        agent.run().expect(0)
+    for agent in agents:
+        agent.run("--dry-run", "--exit-code").expect(0)

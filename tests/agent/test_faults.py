@@ -1,6 +1,8 @@
 """Faults that every cloud can have."""
 
-import contextlib
+import ipaddress
+import os
+import select
 import socket
 import subprocess
 
@@ -10,7 +12,7 @@ from simulator import PLANTED_SECRET, faults
 from support import process
 
 from . import expected
-from .scenery import dns_servers, join_group, with_resolver
+from .scenery import dns_servers, join_group, with_own_mounts, with_resolver
 
 PASSING = {
     "reset": faults.Reset(),
@@ -124,30 +126,48 @@ def test_temporary_wins_where_several_things_failed(cloud, install):
     agent.run("--timeout", "1s").expect(75, "far-away")
 
 
-def test_slow_starting_metadata_needs_no_dns(cloud, install, tmp_path):
-    """The only resolver, in a mount namespace of the agent's own, never answers."""
+class SilentResolver:
+    """A DNS server that never answers, and the only one for a command that `wrap` made."""
+
+    def __init__(self, resolv_conf, server):
+        # Port 53 is a given, so each worker of a parallel run needs an address of its own.
+        address = str(ipaddress.ip_address("127.128.0.0") + os.getpid())
+        server.bind((address, 53))
+        resolv_conf.write_text(f"nameserver {address}\noptions timeout:30\n")
+        self.resolv_conf, self.server = resolv_conf, server
+
+    def wrap(self, command):
+        return with_own_mounts('mount --bind "$0" /etc/resolv.conf', self.resolv_conf, command)
+
+    def was_asked(self):
+        return bool(select.select([self.server], [], [], 0)[0])
+
+
+@pytest.fixture
+def resolver(tmp_path, start):
+    return SilentResolver(tmp_path / "resolv.conf", start(socket.socket(type=socket.SOCK_DGRAM)))
+
+
+def test_slow_starting_metadata_needs_no_dns(cloud, install, resolver):
     machine = cloud.launch()
     agent = install(machine)
     cloud.metadata.down()
     cloud.inject(faults.Reply(503))
-    with socket.socket(type=socket.SOCK_DGRAM) as resolver:
-        address = f"127.53.0.{list(expected.WRITE).index(cloud.provider) + 1}"
-        resolver.bind((address, 53))
-        resolver.setblocking(False)
-        resolv_conf = tmp_path / "resolv.conf"
-        resolv_conf.write_text(f"nameserver {address}\n")
-        script = 'mount --bind "$0" /etc/resolv.conf && exec "$@"'
-        command = ["unshare", "--mount", "sh", "-c", script, resolv_conf, *agent.command()]
-        environment = process.clean_environment()
-        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as run:
-            refusals = [run.stderr.readline(), run.stderr.readline()]
-            cloud.metadata.up()
-            run.communicate()
-        queries = []
-        with contextlib.suppress(BlockingIOError):
-            queries.append(resolver.recv(512))
-    assert all("refused" in line for line in refusals), refusals
-    assert (run.returncode, machine.tags, queries) == (0, expected.topology(machine), [])
+    command = resolver.wrap(agent.command())
+    with subprocess.Popen(command, env=agent.environment(), stderr=subprocess.PIPE) as run:
+        refusals = [run.stderr.readline(), run.stderr.readline()]
+        cloud.metadata.up()
+        run.communicate()
+    assert all(b"refused" in line for line in refusals), refusals
+    assert (run.returncode, machine.tags) == (0, expected.topology(machine))
+    assert not resolver.was_asked()
+
+
+def test_a_name_look_up_that_hangs_does_not_outlast_the_deadline(cloud, install, resolver):
+    flags = ("--api-url", "https://api.example", "--timeout", "2s")
+    result = process.run(resolver.wrap(install(cloud.launch()).command(*flags, api=False)))
+    assert result.expect(75).seconds < 15
+    assert resolver.was_asked()
 
 
 def echo_request(request, proceed):

@@ -226,6 +226,12 @@ def test_the_instance_is_found_by_name_and_never_by_host_name(gcp, install):
     assert agent.facts()["instance_id"] == machine.id
 
 
+def test_another_instance_that_has_this_ones_name_is_not_written_to(gcp, install):
+    other, machine = gcp.launch(name="web"), gcp.launch(name="web")
+    install(machine).run().expect(1, "not this machine")
+    assert (other.tags, gcp.log.writes()) == ({}, [])
+
+
 def test_a_project_with_a_domain(gcp, install):
     gcp.project = "example.com:app"
     machine = join_group(gcp.launch())

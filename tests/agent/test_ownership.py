@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from simulator import faults
 
 from . import expected
@@ -211,3 +213,32 @@ def test_revert_twice_and_then_apply(cloud, install):
     assert machine.tags == {"owner": "ops"}
     agent.run().expect(0)
     assert machine.tags == {**expected.topology(machine), "owner": "ops"}
+
+
+def test_a_revert_holds_against_units_until_someone_runs_zonetag(cloud, install):
+    machine = cloud.launch()
+    agent = install(machine)
+    agent.run("revert").expect(0)
+    agent.run("--automatic").expect(0, "revert")
+    assert machine.tags == {}
+    agent.run().expect(0)
+    move(machine)
+    agent.run("--automatic").expect(0)
+    assert machine.tags == expected.topology(machine)
+
+
+@pytest.mark.parametrize("record", ['{"version": 1, "instance_id"', '{"version": 99}'])
+def test_a_record_that_cannot_be_read_is_named_and_kept_and_tags_are_set(aws, install, record):
+    machine = aws.launch()
+    agent = install(machine)
+    agent.write("var/lib/zonetag/tags.json", record)
+    agent.run().expect(1, "tags.json")
+    assert machine.tags == expected.topology(machine)
+    assert agent.read("var/lib/zonetag/tags.json") == record
+
+
+def test_a_copied_tag_is_found_among_the_keys_of_many_zones(cloud, install):
+    config = "[defaults]\n" + "".join(f"[zones.z{n}]\ntags.key-{n} = 'x'\n" for n in range(100))
+    machine = cloud.launch(tags={"key-99": "x", "key-98": "theirs"})
+    install(machine, config).run().expect(0)
+    assert expected.extras(machine) == {"key-98": "theirs"}

@@ -153,3 +153,14 @@ def test_an_azure_role_on_the_vm_and_its_disks_alone_is_enough_for_a_run(azure, 
     # As the policy's advice says, the list of zones is the subscription's.
     agent.run("policy").expect(0, "check --online")
     agent.run("check", "--online").expect(77, "locations/read")
+
+
+def test_a_dropped_key_that_the_policy_no_longer_covers_holds_up_no_other(aws, install):
+    machine = join_group(aws.launch())
+    agent = install(machine, "defaults.tags.team = 'web'")
+    agent.run().expect(0)
+    agent.configure("")
+    grant(machine, printed_policy(agent, "aws"))
+    machine.group = None
+    agent.run().expect(77, "team", "ec2:DeleteTags")
+    assert "topology-placement-group" not in machine.tags
