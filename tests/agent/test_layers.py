@@ -127,9 +127,17 @@ def test_an_unknown_selecting_fact_leaves_settings_and_extra_tags_as_they_are(aw
     agent.run().expect(0)
     tags = dict(machine.tags)
     aws.inject(faults.Reply(500), "placement/availability-zone-id", times=None)
+    machine.identity.denied.add("ec2:DescribeAvailabilityZones")
 
-    agent.run("--timeout", "6s").expect(75, "zone_id")
+    agent.run().expect(75, "zone_id")
 
     assert machine.tags == tags
     assert dns_servers(agent) == ["10.0.0.4"]
     assert agent.facts()["unknown"] == ["zone_id"]
+
+
+def test_a_zone_id_that_only_the_api_has_still_selects_its_section(aws, install):
+    machine = aws.launch(metadata_overrides={"placement/availability-zone-id": None})
+    agent = with_resolver(install(machine, FOUR_LAYERS))
+    agent.run().expect(0)
+    assert (machine.tags["d"], dns_servers(agent)) == ("id", ["10.0.0.4"])
