@@ -116,6 +116,7 @@ class Cloud(abc.ABC):
         self.limiters: dict[Hashable, Bucket | Window] = {}
         self.machines: dict[str, Any] = {}  # by id
         self.disks: dict[str, Disk] = {}  # by name
+        self.empty_pages = False  # whether a list has an empty page before each full one
         self.log = Log()
         self.script = Script()
         self.background = Background()

@@ -9,10 +9,10 @@ from typing import Any
 from ..cloud import Cloud, serial_number
 from ..faults import Reply
 from ..messages import Answer, Request
-from . import describe, imds, query, tagging
+from . import describe, imds, instances, query, tagging
 from .model import Instance, PlacementGroup, Principal, Zone, default_zones
 
-__all__ = ["Aws", "Instance", "PlacementGroup", "Principal", "Zone", "describe", "tagging"]
+__all__ = ["Aws", "Instance", "PlacementGroup", "Principal", "Zone", "describe", "instances", "tagging"]
 
 
 class Aws(Cloud):

@@ -89,6 +89,7 @@ class Principal(Identity):
 class Instance(Machine):
     group: str | None = None  # a name given to `Aws.add_group`
     partition: int | None = None
+    state: str | None = None  # such as "terminated"; None follows `running`
     role: str | None = "zonetag"  # None: no instance profile
     identity: Principal = field(init=False)
     xen: bool = False

@@ -14,6 +14,7 @@ from xml.sax.saxutils import escape
 
 from ..limits import Bucket
 from ..messages import Refusal, Request, Response
+from ..paging import page_of
 from . import iam
 from .model import ACCOUNT, Principal, arn
 from .sigv4 import Signature
@@ -68,9 +69,8 @@ class Call:
         return items
 
     def page(self, items: Sequence[Item]) -> tuple[Sequence[Item], str | None]:
-        start = int(self.parameters.get("NextToken", 0))
-        end = start + min(int(self.parameters.get("MaxResults", 1000)), self.cloud.page_size)
-        return items[start:end], str(end) if end < len(items) else None
+        size = min(int(self.parameters.get("MaxResults", 1000)), self.cloud.page_size)
+        return page_of(items, self.parameters.get("NextToken"), size, self.cloud.empty_pages)
 
     def authorize(self, resource: str = "*", context: iam.Context | None = None) -> None:
         permission = f"ec2:{self.action}"

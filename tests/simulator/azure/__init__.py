@@ -8,10 +8,10 @@ from typing import Any
 from ..cloud import Cloud, secret
 from ..faults import Reply
 from ..messages import Answer, Request
-from . import arm, compute, imds, tagging
+from . import arm, compute, imds, listing, tagging
 from .model import ENVIRONMENTS, SUBSCRIPTION, ManagedIdentity, VirtualMachine
 
-__all__ = ["SUBSCRIPTION", "Azure", "ManagedIdentity", "VirtualMachine", "compute", "tagging"]
+__all__ = ["SUBSCRIPTION", "Azure", "ManagedIdentity", "VirtualMachine", "compute", "listing", "tagging"]
 
 
 class Azure(Cloud):
@@ -33,6 +33,8 @@ class Azure(Cloud):
         self.operation_seconds = 0.05  # a write that was answered 202 takes effect after this long
         self.poll_after = 0  # the Retry-After of a 202
         self.delete_matches_value = True  # undocumented: whether Delete spares another value
+        self.page_size = 1000
+        self.link_origin: str | None = None  # of `nextLink`; None is the one that was asked
         self.buckets = {"write": (200, 10), "read": (250, 25)}  # size, and refill a second
         super().__init__(**options)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..cloud import Disk
 from ..messages import Response, json_response
 from .arm import ROUTES, Call, not_found
 from .model import SUBSCRIPTION, VirtualMachine, disk_id, resource_id
@@ -22,9 +23,9 @@ def get_machine(call: Call, group: str, name: str) -> Response:
     return _machine(call, "virtualMachines", resource_id(f"virtualMachines/{name}", group))
 
 
-@ROUTES.add("GET", COMPUTE + "/virtualMachineScaleSets/{path*}", "VirtualMachineScaleSetVMs_Get")
-def get_uniform_instance(call: Call, group: str, path: str) -> Response:
-    scope = resource_id(f"virtualMachineScaleSets/{path}", group)
+@ROUTES.add("GET", COMPUTE + "/virtualMachineScaleSets/{name}/virtualMachines/{number}", "VirtualMachineScaleSetVMs_Get")
+def get_uniform_instance(call: Call, group: str, name: str, number: str) -> Response:
+    scope = resource_id(f"virtualMachineScaleSets/{name}/virtualMachines/{number}", group)
     return _machine(call, "virtualMachineScaleSets/virtualMachines", scope)
 
 
@@ -36,6 +37,10 @@ def get_disk(call: Call, group: str, name: str) -> Response:
     disk = call.cloud.disks.get(name.lower())
     if not disk or disk_id(disk).lower() != scope.lower():
         raise not_found(scope)
+    return json_response(disk_document(disk))
+
+
+def disk_document(disk: Disk) -> dict[str, Any]:
     owners = [user.resource_id for user in disk.users]
     redundant = not disk.zone and disk.users[0].zone
     document = {
@@ -50,7 +55,7 @@ def get_disk(call: Call, group: str, name: str) -> Response:
         "tags": disk.tags,
         "properties": _present({"diskState": "Attached", "maxShares": disk.shared and 3}),
     }
-    return json_response(_present(document))
+    return _present(document)
 
 
 @ROUTES.add("GET", "/locations", "Subscriptions_ListLocations")

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ..cloud import Cloud, secret
 from ..faults import Reply
 from ..messages import Answer, Request
-from . import compute, metadata, rest
+from . import aggregated, compute, metadata, oauth, rest
 from .model import CLOUD_PLATFORM, DEFAULT_SCOPES, Account, Instance, ResourcePolicy
 from .operations import Operation
 
-__all__ = ["CLOUD_PLATFORM", "DEFAULT_SCOPES", "Account", "Gcp", "Instance", "compute"]
+__all__ = ["CLOUD_PLATFORM", "DEFAULT_SCOPES", "Account", "Gcp", "Instance", "aggregated", "compute"]
 
 
 class Gcp(Cloud):
@@ -36,6 +37,8 @@ class Gcp(Cloud):
         self.policies: dict[str, ResourcePolicy] = {}
         self.by_name: dict[str, list[Instance]] = defaultdict(list)  # unique only within a zone
         self.tokens: dict[str, Account] = {}
+        self.refresh_tokens: dict[str, Account] = {}
+        self.unreachable_zones: list[str] = []  # left out of aggregated lists
         self.operations: dict[str, Operation] = {}
         self.operations_by_request_id: dict[str, Operation] = {}
         self.operation_seconds = 0.0  # a write takes effect only after this long
@@ -69,4 +72,7 @@ class Gcp(Cloud):
         return metadata.resolve(request)
 
     def resolve_api(self, request: Request) -> Callable[[], Answer]:
+        if request.path == oauth.PATH:
+            request.name = "oauth2.token"
+            return partial(oauth.refresh, self, request)
         return rest.resolve(self, request)

@@ -81,7 +81,11 @@ def test_permissions(call: Call, zone: str, name: str) -> Response:
 @ROUTES.add("GET", ZONAL_DISK, "disks.get")
 @ROUTES.add("GET", REGIONAL_DISK, "regionDisks.get")
 def get_disk(call: Call, name: str, zone: str = "", region: str = "") -> Response:
-    disk = _disk(call, "get", name, zone, region)
+    return call.reply(disk_document(call, _disk(call, "get", name, zone, region)))
+
+
+def disk_document(call: Call, disk: Disk) -> dict[str, Any]:
+    zone, region = disk.zone, disk.region
     document = {
         "kind": "compute#disk",
         "id": str(disk.number),
@@ -96,7 +100,7 @@ def get_disk(call: Call, name: str, zone: str = "", region: str = "") -> Respons
     else:
         document["region"] = call.link(f"regions/{region}")
         document["replicaZones"] = [call.link(f"zones/{region}-{letter}") for letter in "ab"]
-    return call.reply(document)
+    return document
 
 
 @ROUTES.add("POST", ZONAL_DISK + "/setLabels", "disks.setLabels", writes=True)
@@ -112,8 +116,13 @@ def get_policy(call: Call, region: str, name: str) -> Response:
     call.authorize("compute.resourcePolicies.get", path)
     if name not in call.cloud.policies:
         raise call.not_found(path)
+    return call.reply(policy_document(call, region, name))
+
+
+def policy_document(call: Call, region: str, name: str) -> dict[str, Any]:
+    path = f"regions/{region}/resourcePolicies/{name}"
     document = {"kind": "compute#resourcePolicy", "name": name, "selfLink": call.link(path)}
-    return call.reply(document | POLICY_KINDS[call.cloud.policies[name].kind])
+    return document | POLICY_KINDS[call.cloud.policies[name].kind]
 
 
 @ROUTES.add("GET", "/zones", "zones.list")
@@ -146,7 +155,10 @@ def instance_document(call: Call, instance: Instance) -> dict[str, Any]:
         "selfLink": call.link(_instance_path(instance)),
         "tags": {**items, "fingerprint": fingerprint(instance.network_tags)},
         "metadata": {"items": [{"key": "user-data", "value": secret("")}]},
-        "networkInterfaces": [{"name": "nic0", "network": call.link("global/networks/default")}],
+        "networkInterfaces": [
+            {"name": f"nic{index}", "network": _network(call, network), "stackType": stack}
+            for index, (network, stack) in enumerate(instance.networks.items())
+        ],
         "scheduling": {"onHostMaintenance": "MIGRATE"},
         "disks": disks,
         "resourcePolicies": [
@@ -157,11 +169,16 @@ def instance_document(call: Call, instance: Instance) -> dict[str, Any]:
     }
     if instance.availability_domain:
         domain = {"availabilityDomain": instance.availability_domain}
-        if instance.domain_in_status:
-            document["resourceStatus"] = {"scheduling": domain}
-        else:
+        if not instance.domain_in_status:
             document["scheduling"] |= domain
+        elif instance.running:
+            document["resourceStatus"] = {"scheduling": domain}
     return {name: value for name, value in document.items() if value}
+
+
+def _network(call: Call, network: str) -> str:
+    host, _, name = network.rpartition("/")
+    return call.link(f"global/networks/{name}").replace(call.cloud.project, host or call.cloud.project)
 
 
 def _labels(resource: Instance | Disk) -> dict[str, Any]:

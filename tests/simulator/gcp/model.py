@@ -38,6 +38,8 @@ class Instance(Machine):
     policies: list[str] = field(default_factory=list)  # names given to `Gcp.add_policy`
     availability_domain: int | None = None
     domain_in_status: bool = True  # False: only `scheduling` reports the availability domain
+    # Each network, or `project/network` of a Shared VPC, to its interface's stack type.
+    networks: dict[str, str] = field(default_factory=lambda: {"default": "IPV4_ONLY"})
     local_ssds: int = 0
     identity: Account | None = field(default_factory=Account)  # None: no service account
 

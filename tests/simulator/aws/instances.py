@@ -1,0 +1,126 @@
+"""DescribeInstances. Each instance comes with as much as a real one does, about 4 kB."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .describe import tag_set
+from .model import ACCOUNT, Instance
+from .query import PAGING, Call, action, refusal
+
+STATE_CODES = {"pending": 0, "running": 16, "shutting-down": 32, "terminated": 48, "stopped": 80}
+LAUNCHED = "2026-03-14T09:26:53.000Z"
+NETWORK = {"subnetId": "subnet-0bb1c79de3example", "vpcId": "vpc-0a01106c2example"}
+GROUPS = [{"groupId": "sg-0598c7d356example", "groupName": "application"}]
+
+
+@action("DescribeInstances", PAGING)
+def describe_instances(call: Call) -> dict[str, Any]:
+    call.authorize()
+    call.stop_if_dry_run()
+    if not 5 <= int(call.parameters.get("MaxResults", 1000)) <= 1000:
+        raise refusal(400, "InvalidParameterValue", "MaxResults must be from 5 to 1000")
+    page, token = call.page(list(call.cloud.machines.values()))
+    reservations = [
+        {
+            "reservationId": f"r-{instance.number:017x}",
+            "ownerId": ACCOUNT,
+            "groupSet": [],
+            "instancesSet": [_instance(instance)],
+        }
+        for instance in page
+        if instance.region == call.region
+    ]
+    return {"reservationSet": reservations, "nextToken": token}
+
+
+def _instance(instance: Instance) -> dict[str, Any]:
+    state = instance.state or ("running" if instance.running else "stopped")
+    address = ".".join(map(str, [10, *(instance.number % 2**24).to_bytes(3)]))
+    host = f"ip-{address.replace('.', '-')}.{instance.region}.compute.internal"
+    addresses = {"privateIpAddress": address, "privateDnsName": host}
+    attached = {"status": "attached", "attachTime": LAUNCHED, "deleteOnTermination": True}
+    return {
+        "instanceId": instance.id,
+        "imageId": "ami-0abcdef1234567890",
+        "instanceState": {"code": STATE_CODES[state], "name": state},
+        **addresses,
+        "dnsName": "",
+        "reason": "",
+        "keyName": "operations",
+        "amiLaunchIndex": 0,
+        "productCodes": [],
+        "instanceType": "m7i.large",
+        "launchTime": LAUNCHED,
+        "placement": {
+            "availabilityZone": instance.zone,
+            "groupName": instance.group or "",
+            # Undocumented for a stopped instance, so the harder case is simulated.
+            "partitionNumber": instance.partition if instance.running else None,
+            "tenancy": "default",
+        },
+        "monitoring": {"state": "disabled"},
+        **NETWORK,
+        "sourceDestCheck": True,
+        "groupSet": GROUPS,
+        "architecture": "x86_64",
+        "rootDeviceType": "ebs",
+        "rootDeviceName": "/dev/xvda",
+        "blockDeviceMapping": [
+            {"deviceName": f"/dev/xvd{letter}", "ebs": {"volumeId": disk.name, **attached}}
+            for letter, disk in zip("afghijklmnop", instance.disks, strict=False)
+        ],
+        "virtualizationType": "hvm",
+        "clientToken": f"5c1f9a42-7d3e-4b68-9f20-{instance.number:012x}",
+        "tagSet": tag_set(instance.tags),
+        "hypervisor": "xen",
+        "networkInterfaceSet": [
+            {
+                "networkInterfaceId": f"eni-{instance.number:017x}",
+                **NETWORK,
+                "description": "",
+                "ownerId": ACCOUNT,
+                "status": "in-use",
+                "macAddress": "0e:49:61:0f:c3:11",
+                **addresses,
+                "sourceDestCheck": True,
+                "groupSet": GROUPS,
+                "attachment": {
+                    "attachmentId": f"eni-attach-{instance.number:017x}",
+                    "deviceIndex": 0,
+                    **attached,
+                    "networkCardIndex": 0,
+                },
+                "privateIpAddressesSet": [{**addresses, "primary": True}],
+                "ipv6AddressesSet": [],
+                "interfaceType": "interface",
+            }
+        ],
+        "iamInstanceProfile": instance.role
+        and {"arn": f"arn:aws:iam::{ACCOUNT}:instance-profile/{instance.role}", "id": "AIPAEXAMPLE"},
+        "ebsOptimized": True,
+        "enaSupport": True,
+        "cpuOptions": {"coreCount": 1, "threadsPerCore": 2},
+        "capacityReservationSpecification": {"capacityReservationPreference": "open"},
+        "hibernationOptions": {"configured": False},
+        "enclaveOptions": {"enabled": False},
+        "metadataOptions": {
+            "state": "applied",
+            "httpTokens": "required",
+            "httpPutResponseHopLimit": 2,
+            "httpEndpoint": "enabled" if instance.metadata_enabled else "disabled",
+            "httpProtocolIpv6": "disabled",
+            "instanceMetadataTags": "enabled" if instance.tags_in_metadata else "disabled",
+        },
+        "maintenanceOptions": {"autoRecovery": "default"},
+        "bootMode": "uefi-preferred",
+        "currentInstanceBootMode": "uefi",
+        "platformDetails": "Linux/UNIX",
+        "usageOperation": "RunInstances",
+        "usageOperationUpdateTime": LAUNCHED,
+        "privateDnsNameOptions": {
+            "hostnameType": "ip-name",
+            "enableResourceNameDnsARecord": False,
+            "enableResourceNameDnsAAAARecord": False,
+        },
+    }
