@@ -2,6 +2,7 @@
 
 mod audit;
 mod backfill;
+mod check;
 pub mod cli;
 mod drill;
 mod filter;

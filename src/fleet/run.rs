@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::cli::{Cli, Command, Output};
 use super::filter::Filter;
 use super::output::{Answer, Nothing};
-use super::{Fleet, Machine, PROVIDERS, Provider, Request, audit, backfill, drill};
-use crate::config::{Config, DEFAULT_PATH, check_zones};
+use super::{Fleet, Machine, PROVIDERS, Provider, Request, audit, backfill, check, drill};
+use crate::config::{Config, DEFAULT_PATH};
 use crate::deadline::Deadline;
 use crate::failure::{Exit, Failure};
 use crate::report::Outcome;
@@ -19,6 +19,7 @@ const LONGEST_REQUEST: Duration = Duration::from_mins(3);
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub fleet: &'a dyn Fleet,
+    pub provider: &'static str,
     pub config: &'a Config,
     pub filter: &'a Filter,
     pub deadline: Deadline,
@@ -60,12 +61,13 @@ async fn answer(cli: &Cli, provider: &dyn Provider) -> Result<Answer, Failure> {
     let fleet = provider.open(&request).await?;
     let subject = Subject {
         fleet: fleet.as_ref(),
+        provider: provider.name(),
         config: &config,
         filter: &Filter::of(cli),
         deadline: request.deadline,
     };
     let mut answer = match &cli.command {
-        Command::Check(_) => check(subject).await,
+        Command::Check(_) => check::run(subject).await,
         Command::Audit(_) => audit::run(subject).await,
         Command::Backfill { yes, .. } => backfill::run(subject, *yes).await,
         Command::Drill { place, .. } => drill::run(subject, place).await,
@@ -77,14 +79,6 @@ async fn answer(cli: &Cli, provider: &dyn Provider) -> Result<Answer, Failure> {
         ));
     }
     Ok(answer)
-}
-
-async fn check(subject: Subject<'_>) -> Answer {
-    let outcome = match subject.fleet.zones().await {
-        Ok(zones) => check_zones(subject.config, &zones),
-        Err(failure) => failure.into(),
-    };
-    Answer::new(Nothing, outcome)
 }
 
 fn choose_provider(cli: &Cli) -> Result<&'static dyn Provider, Failure> {
