@@ -12,7 +12,16 @@ from ..messages import Answer, Request
 from . import describe, imds, instances, query, tagging
 from .model import Instance, PlacementGroup, Principal, Zone, default_zones
 
-__all__ = ["Aws", "Instance", "PlacementGroup", "Principal", "Zone", "describe", "instances", "tagging"]
+__all__ = [
+    "Aws",
+    "Instance",
+    "PlacementGroup",
+    "Principal",
+    "Zone",
+    "describe",
+    "instances",
+    "tagging",
+]
 
 
 class Aws(Cloud):

@@ -97,7 +97,10 @@ def _instance(instance: Instance) -> dict[str, Any]:
             }
         ],
         "iamInstanceProfile": instance.role
-        and {"arn": f"arn:aws:iam::{ACCOUNT}:instance-profile/{instance.role}", "id": "AIPAEXAMPLE"},
+        and {
+            "arn": f"arn:aws:iam::{ACCOUNT}:instance-profile/{instance.role}",
+            "id": "AIPAEXAMPLE",
+        },
         "ebsOptimized": True,
         "enaSupport": True,
         "cpuOptions": {"coreCount": 1, "threadsPerCore": 2},

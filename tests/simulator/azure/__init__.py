@@ -11,7 +11,15 @@ from ..messages import Answer, Request
 from . import arm, compute, imds, listing, tagging
 from .model import ENVIRONMENTS, SUBSCRIPTION, ManagedIdentity, VirtualMachine
 
-__all__ = ["SUBSCRIPTION", "Azure", "ManagedIdentity", "VirtualMachine", "compute", "listing", "tagging"]
+__all__ = [
+    "SUBSCRIPTION",
+    "Azure",
+    "ManagedIdentity",
+    "VirtualMachine",
+    "compute",
+    "listing",
+    "tagging",
+]
 
 
 class Azure(Cloud):

@@ -23,7 +23,11 @@ def get_machine(call: Call, group: str, name: str) -> Response:
     return _machine(call, "virtualMachines", resource_id(f"virtualMachines/{name}", group))
 
 
-@ROUTES.add("GET", COMPUTE + "/virtualMachineScaleSets/{name}/virtualMachines/{number}", "VirtualMachineScaleSetVMs_Get")
+@ROUTES.add(
+    "GET",
+    COMPUTE + "/virtualMachineScaleSets/{name}/virtualMachines/{number}",
+    "VirtualMachineScaleSetVMs_Get",
+)
 def get_uniform_instance(call: Call, group: str, name: str, number: str) -> Response:
     scope = resource_id(f"virtualMachineScaleSets/{name}/virtualMachines/{number}", group)
     return _machine(call, "virtualMachineScaleSets/virtualMachines", scope)

@@ -43,7 +43,9 @@ def list_uniform_instances(call: Call, group: str, name: str) -> Response:
 
 @ROUTES.add("GET", ALL + "/disks", "Disks_List")
 def list_disks(call: Call) -> Response:
-    return _list(call, "disks", list(call.cloud.disks.values()), lambda it: _shout(disk_document(it)))
+    return _list(
+        call, "disks", list(call.cloud.disks.values()), lambda it: _shout(disk_document(it))
+    )
 
 
 def _list(

@@ -14,7 +14,15 @@ from . import aggregated, compute, metadata, oauth, rest
 from .model import CLOUD_PLATFORM, DEFAULT_SCOPES, Account, Instance, ResourcePolicy
 from .operations import Operation
 
-__all__ = ["CLOUD_PLATFORM", "DEFAULT_SCOPES", "Account", "Gcp", "Instance", "aggregated", "compute"]
+__all__ = [
+    "CLOUD_PLATFORM",
+    "DEFAULT_SCOPES",
+    "Account",
+    "Gcp",
+    "Instance",
+    "aggregated",
+    "compute",
+]
 
 
 class Gcp(Cloud):

@@ -178,7 +178,9 @@ def instance_document(call: Call, instance: Instance) -> dict[str, Any]:
 
 def _network(call: Call, network: str) -> str:
     host, _, name = network.rpartition("/")
-    return call.link(f"global/networks/{name}").replace(call.cloud.project, host or call.cloud.project)
+    return call.link(f"global/networks/{name}").replace(
+        call.cloud.project, host or call.cloud.project
+    )
 
 
 def _labels(resource: Instance | Disk) -> dict[str, Any]:

@@ -1,0 +1,38 @@
+"""zonetag-fleet as an operator runs it: signed in to one simulated cloud."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from simulator.operators import sign_in
+from support import process
+
+
+class Operator:
+    def __init__(self, home: Path, cloud: Any, config: str = "") -> None:
+        home.mkdir(parents=True, exist_ok=True)
+        self.home, self.cloud = home, cloud
+        signed_in = sign_in(cloud, home)
+        self.identity, self.flags = signed_in.identity, signed_in.flags
+        self.environment = {"HOME": str(home), **signed_in.environment}
+        self.config = home / "config.toml"
+        self.configure(config)
+
+    def configure(self, config: str) -> None:
+        self.config.write_text(textwrap.dedent(config).removeprefix("\n"))
+
+    def command(self, *arguments: str | Path) -> list[str]:
+        words = (process.binary("zonetag-fleet"), *self.flags, "--config", self.config, *arguments)
+        return [str(word) for word in words]
+
+    def run(self, *arguments: str | Path, env: Mapping[str, str] | None = None) -> process.Result:
+        return process.run(self.command(*arguments), {**self.environment, **(env or {})})
+
+    def json(self, code: int, *arguments: str | Path) -> Any:
+        """The result as JSON, once the exit code is `code`."""
+        result = self.run(*arguments, "--output", "json").expect(code).json()
+        assert result["exit_code"] == code
+        return result
