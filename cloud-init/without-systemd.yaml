@@ -14,15 +14,15 @@ write_files:
 
       set -a
       [ ! -f /etc/default/zonetag ] || . /etc/default/zonetag
-      # A retry is --automatic, so that it does not undo a `zonetag revert`.
-      /usr/bin/zonetag
-      while :; do
+      retry=
+      until /usr/bin/zonetag $retry; do
         case $? in
-          # Done; wrong usage; bad config; no zonetag to run.
-          0 | 2 | 78 | 126 | 127) exit ;;
+          # Wrong usage; bad config; no zonetag to run.
+          2 | 78 | 126 | 127) exit 1 ;;
         esac
         sleep 15
-        /usr/bin/zonetag --automatic
+        # So that a retry does not undo a `zonetag revert`.
+        retry=--automatic
       done
 
 # To give the config here and not in the image, add to that list:
