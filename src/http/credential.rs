@@ -24,6 +24,14 @@ impl<T: Clone> Credential<T> {
         }
     }
 
+    /// One that is given, and never renewed.
+    pub fn fixed(value: T) -> Self
+    where
+        T: 'static,
+    {
+        Self::new(async move || Ok(value.clone()))
+    }
+
     /// Requests that run side by side share one fetch.
     pub async fn get(&self) -> Result<T, Failure> {
         let mut held = self.held.lock().await;

@@ -1,6 +1,6 @@
 //! A JSON API that takes a token, with the retry policy around each call.
 
-use reqwest::{Client, Method};
+use reqwest::{Client, Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -12,11 +12,21 @@ use crate::failure::{Exit, Failure};
 /// Says what a failed status means on this API.
 pub type Classify = fn(&Call, &Reply) -> Fault;
 
+/// How an API takes its token, and how it says no.
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    pub sign: fn(RequestBuilder, token: &str) -> RequestBuilder,
+    /// Whether a failed reply asks for a new token.
+    pub refuses_token: fn(&Reply) -> bool,
+    pub classify: Classify,
+}
+
 pub struct Call {
     pub method: Method,
     /// With its query; it starts with a slash.
     pub path: String,
     pub body: Option<Value>,
+    pub headers: &'static [(&'static str, &'static str)],
     /// What the call needs, in the cloud's own words. It names the call in messages.
     pub permission: &'static str,
     /// Whether the run can do without it.
@@ -33,6 +43,7 @@ impl Call {
             method: Method::GET,
             path,
             body: None,
+            headers: &[],
             permission,
             optional: false,
             expected: &[],
@@ -65,23 +76,41 @@ pub struct JsonApi {
     pub deadline: Deadline,
     client: Client,
     token: Credential<String>,
-    classify: Classify,
+    dialect: Dialect,
 }
 
 impl JsonApi {
+    /// For an API that takes a bearer token.
     pub fn new(
         url: ApiUrl,
         token: Credential<String>,
         classify: Classify,
         deadline: Deadline,
     ) -> Result<Self, Failure> {
-        Ok(Self {
-            client: api_client(&url, &[])?,
-            url,
-            token,
+        let dialect = Dialect {
+            sign: |request, token| request.bearer_auth(token),
+            refuses_token: |reply| reply.status == 401,
             classify,
+        };
+        let client = api_client(&url, &[])?;
+        Ok(Self::speaking(dialect, client, url, token, deadline))
+    }
+
+    /// `client` is an `api_client` for `url`.
+    pub fn speaking(
+        dialect: Dialect,
+        client: Client,
+        url: ApiUrl,
+        token: Credential<String>,
+        deadline: Deadline,
+    ) -> Self {
+        Self {
+            url,
             deadline,
-        })
+            client,
+            token,
+            dialect,
+        }
     }
 
     /// Fails if there is no token to call with.
@@ -112,10 +141,13 @@ impl JsonApi {
     async fn try_once(&self, call: &Call, timeout: std::time::Duration) -> Result<Reply, Fault> {
         let url = format!("{}{}", self.url, call.path);
         let mut request = self.client.request(call.method.clone(), url);
-        request = request.bearer_auth(self.token.get().await?);
+        request = (self.dialect.sign)(request, &self.token.get().await?);
+        for &(name, value) in call.headers {
+            request = request.header(name, value);
+        }
         if let Some(body) = &call.body {
             request = request.json(body);
-        } else if call.method == Method::POST {
+        } else if matches!(call.method, Method::POST | Method::PUT) {
             // Google answers 411 to a POST that states no length.
             request = request.header(reqwest::header::CONTENT_LENGTH, 0);
         }
@@ -129,8 +161,8 @@ impl JsonApi {
         if reply.is_success() || call.expected.contains(&reply.status) {
             return Ok(reply);
         }
-        let fault = (self.classify)(call, &reply);
-        if reply.status == 401 {
+        let fault = (self.dialect.classify)(call, &reply);
+        if (self.dialect.refuses_token)(&reply) {
             self.token.forget();
             let refused = Exit::Unauthenticated.because(format!("the token was refused: {fault}"));
             return Err(Fault::doubtful(3, refused));

@@ -10,7 +10,7 @@ mod secrets;
 
 pub use api::{ApiUrl, api_client, parse_url};
 pub use credential::Credential;
-pub use json_api::{Call, JsonApi};
+pub use json_api::{Call, Dialect, JsonApi};
 pub use metadata::Metadata;
 pub use reply::{OVER_THE_LIMIT, Reply, exchange};
 pub use retry::{Fault, Patience};
