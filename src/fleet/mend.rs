@@ -57,6 +57,20 @@ impl<'a> Task<'a> {
             })
         })
     }
+
+    async fn do_chore(&mut self) -> Outcome {
+        let Some(chore) = self.chore.take() else {
+            return Outcome::default();
+        };
+        let Err(failure) = chore.work.await else {
+            return chore.changes.into();
+        };
+        // The tags may be all that tells a rerun that this removal is due.
+        if chore.changes.iter().any(|change| change.after.is_none()) {
+            self.part = None;
+        }
+        failure.into()
+    }
 }
 
 /// What became of one machine.
@@ -88,6 +102,8 @@ pub async fn mend<'a>(subject: Subject<'a>, tasks: Vec<Task<'a>>) -> BTreeMap<us
     };
     let mut alone = tasks;
     if let Some(batch) = subject.fleet.batch() {
+        let readied = stream::iter(alone).map(|task| mender.chore_ahead(task));
+        alone = readied.buffer_unordered(pace.at_once).collect().await;
         let batches = stream::iter(take_batches(&mut alone, batch.size()));
         let failed = batches.map(|tasks| mender.together(batch, tasks));
         alone.extend(failed.buffer_unordered(pace.at_once).concat().await);
@@ -148,7 +164,19 @@ impl<'a> Mender<'a> {
         Vec::new()
     }
 
-    async fn alone(&self, task: Task<'a>) {
+    /// Does the chore now, so that the tags can join a batch.
+    async fn chore_ahead(&self, mut task: Task<'a>) -> Task<'a> {
+        if task.chore.is_some() && self.take_turn(None).await {
+            self.progress.inc_length(1);
+            self.record(task.machine, task.do_chore().await);
+        }
+        task
+    }
+
+    async fn alone(&self, mut task: Task<'a>) {
+        if task.chore.is_none() && task.part.is_none() {
+            return self.progress.inc(1);
+        }
         if !self.take_turn(task.part.as_ref().map(|it| &it.plan)).await {
             self.results
                 .borrow_mut()
@@ -157,12 +185,7 @@ impl<'a> Mender<'a> {
                 .put_off = true;
             return;
         }
-        let mut outcome = Outcome::default();
-        if let Some(chore) = task.chore
-            && outcome.attempt(chore.work.await).is_some()
-        {
-            outcome.changes = chore.changes;
-        }
+        let mut outcome = task.do_chore().await;
         if let Some(part) = task.part {
             let mut wanted =
                 Wanted::new(self.subject.config, self.subject.fleet.rules(), &task.facts);
