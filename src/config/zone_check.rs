@@ -18,15 +18,24 @@ pub struct Zone {
 #[derive(Clone, Debug, Default)]
 pub struct ZoneList {
     pub zones: Vec<Zone>,
-    /// Empty where zone names are free text: then every section is held against the list.
+    /// Empty where zone names are free text: then only a public cloud's zones belong elsewhere.
     pub regions: BTreeSet<String>,
 }
 
 impl ZoneList {
+    /// For a platform whose zones are free text.
+    pub fn of_names(names: impl IntoIterator<Item = String>) -> Self {
+        Self {
+            zones: Vec::from_iter(names.into_iter().map(|name| Zone { name, id: None })),
+            regions: BTreeSet::new(),
+        }
+    }
+
     /// Whether `section` is shaped like a zone of these regions, real or not.
     fn covers(&self, section: &str) -> bool {
         if self.regions.is_empty() {
-            return true;
+            let is_near = |it: &Zone| strsim::levenshtein(section, &it.name.to_lowercase()) <= 2;
+            return !looks_public(section) || self.zones.iter().any(is_near);
         }
         if fact_named_by(section) == Fact::ZoneId {
             let ids = self.zones.iter().filter_map(|zone| zone.id.as_deref());
@@ -46,6 +55,15 @@ impl ZoneList {
                 || (rest.len() <= 2 && !rest.contains(|c: char| c.is_ascii_digit()))
         })
     }
+}
+
+/// Whether `section` is shaped like `eu-west-1a`, `us-central1-a`, `eastus2-1` or `euw1-az2`.
+fn looks_public(section: &str) -> bool {
+    let has_bearing = ["north", "south", "east", "west", "central"]
+        .iter()
+        .any(|it| section.contains(it));
+    let is_numbered = section.contains('-') && section.contains(|c: char| c.is_ascii_digit());
+    (has_bearing && is_numbered) || fact_named_by(section) == Fact::ZoneId
 }
 
 /// Fails each section that names no real zone, and notes those that belong elsewhere.

@@ -30,4 +30,6 @@ pub const PROVIDERS: &[&dyn Provider] = &[
     &cloud::aws::fleet::Operator,
     &cloud::gcp::fleet::Operator,
     &cloud::azure::fleet::Operator,
+    &cloud::vsphere::fleet::Operator,
+    &cloud::openstack::fleet::Operator,
 ];

@@ -6,7 +6,7 @@ use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 
 use super::Pace;
-use super::cli::Scope;
+use super::cli::{Match, Scope};
 use crate::config::{Config, ZoneList};
 use crate::deadline::Deadline;
 use crate::failure::Failure;
@@ -21,6 +21,8 @@ pub const STOPPED: &str = "stopped";
 /// What the operator asked for.
 pub struct Request<'a> {
     pub scope: &'a Scope,
+    /// For a platform that must be asked for each key. The caller applies them.
+    pub matches: &'a [Match],
     pub api_url: Option<&'a ApiUrl>,
     pub config: &'a Config,
     pub deadline: Deadline,

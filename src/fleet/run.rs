@@ -50,8 +50,10 @@ async fn answer(cli: &Cli, provider: &dyn Provider) -> Result<Answer, Failure> {
     }
     let config = Config::load(&Root::new(None), cli.shared.config.as_deref())?;
     let drill = matches!(cli.command, Command::Drill { .. });
+    let filter = Filter::of(cli);
     let request = Request {
         scope: &cli.scope,
+        matches: &filter.matches,
         api_url: cli.shared.api_url.as_ref(),
         config: &config,
         deadline: Deadline::after(cli.shared.timeout).each_request_within(LONGEST_REQUEST),
@@ -63,7 +65,7 @@ async fn answer(cli: &Cli, provider: &dyn Provider) -> Result<Answer, Failure> {
         fleet: fleet.as_ref(),
         provider: provider.name(),
         config: &config,
-        filter: &Filter::of(cli),
+        filter: &filter,
         deadline: request.deadline,
     };
     let mut answer = match &cli.command {

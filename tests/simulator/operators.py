@@ -14,6 +14,8 @@ from .aws import Aws
 from .azure import SUBSCRIPTION, Azure, ManagedIdentity
 from .cloud import Cloud, secret
 from .gcp import Account, Gcp
+from .openstack import OpenStack
+from .vsphere import Vsphere
 
 
 @dataclass
@@ -83,3 +85,20 @@ def _(cloud: Azure, home: Path) -> SignIn:
     program.chmod(0o755)
     flags = ["--subscription", SUBSCRIPTION, "--api-url", cloud.api_url]
     return SignIn(identity, flags, {"PATH": f"{program.parent}:/usr/bin:/bin"})
+
+
+@sign_in.register
+def _(cloud: Vsphere, home: Path) -> SignIn:
+    user = cloud.add_user()
+    environment = {"GOVC_USERNAME": user.name, "GOVC_PASSWORD": user.password}
+    if cloud.ca_file:
+        environment["GOVC_TLS_CA_CERTS"] = str(cloud.ca_file)
+    return SignIn(user, ["--vcenter", cloud.api_url], environment)
+
+
+@sign_in.register
+def _(cloud: OpenStack, home: Path) -> SignIn:
+    user, file = cloud.add_user(), home / ".config/openstack/clouds.yaml"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps({"clouds": {"lab": cloud.clouds_entry(user)}}))
+    return SignIn(user, ["--os-cloud", "lab"], {"HOME": str(home)})

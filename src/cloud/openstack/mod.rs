@@ -2,6 +2,7 @@
 //! identity, so zonetag-fleet does the tagging.
 
 mod drive;
+pub mod fleet;
 mod metadata;
 
 use async_trait::async_trait;

@@ -17,6 +17,8 @@ const COMMANDS: [&[&str]; 2] = [&["vmware-rpctool"], &["vmtoolsd", "--cmd"]];
 /// The hypervisor's own words, which both tools pass on.
 const UNSET: &str = "No value found";
 const REFUSED: &str = "Permission denied";
+const HARDENED: &str = "run as root, with vmtoolsd installed; a unit also needs the drop-in under \
+                        \"Hardened vSphere VMs\" in docs/boot.md";
 /// The hypervisor answers in milliseconds.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
@@ -76,9 +78,7 @@ impl Tools {
         }
         let (exit, advice) = match &causes {
             none if none.is_empty() => return Ok(Reading::Absent),
-            all if all.iter().all(|cause| cause.contains(REFUSED)) => {
-                (Exit::Denied, "run as root, with vmtoolsd installed")
-            }
+            all if all.iter().all(|cause| cause.contains(REFUSED)) => (Exit::Denied, HARDENED),
             _ => (Exit::Temporary, "check that the VMware tools work"),
         };
         Err(exit.because(format!(

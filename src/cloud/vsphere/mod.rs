@@ -1,6 +1,7 @@
 //! VMware vSphere. A guest has no metadata service and no identity: it reads what was put in its
 //! guestinfo, and zonetag-fleet does the tagging.
 
+pub mod fleet;
 mod guestinfo;
 
 use async_trait::async_trait;

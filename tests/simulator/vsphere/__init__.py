@@ -48,7 +48,6 @@ class Vsphere(Cloud):
         self.tasks: dict[str, Callable[[], dict[str, Any]]] = {}
         self.task_seconds = 0.02
         self.page_size = 100  # the property collector's own limit
-        self.empty_pages = False  # whether every other page holds nothing but a token
         self.bucket = (100, 200)  # with rate limits: size, and refill a second
         super().__init__(**options)
 
@@ -77,12 +76,6 @@ class Vsphere(Cloud):
         user = User(**fields)
         self.users[user.name] = user
         return user
-
-    def operator_environment(self, user: User | None = None) -> dict[str, str]:
-        """The variables that sign `user` in, or a new user who may do everything."""
-        user = user or self.add_user()
-        trust = {"GOVC_TLS_CA_CERTS": str(self.ca_file)} if self.ca_file else {}
-        return {"GOVC_USERNAME": user.name, "GOVC_PASSWORD": user.password, **trust}
 
     @staticmethod
     def fault(kind: str, message: str = "Injected by the simulator.") -> Reply:

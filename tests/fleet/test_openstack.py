@@ -1,0 +1,249 @@
+"""zonetag-fleet against the simulated Keystone and Nova."""
+
+import json
+
+import pytest
+from openstack.config import OpenStackConfig
+from openstack.connection import Connection
+
+from simulator import OpenStack, faults
+
+MEND = ("backfill", "--yes")
+MERGE = "server-metadata:create"
+
+
+@pytest.fixture
+def operator(start, operate):
+    return operate(start(OpenStack()))
+
+
+@pytest.fixture
+def openstack(operator):
+    return operator.cloud
+
+
+def write(operator, name, text):
+    (operator.home / ".config/openstack" / name).write_text(text)
+
+
+def write_clouds(operator, entry):
+    write(operator, "clouds.yaml", json.dumps({"clouds": {"lab": entry}}))
+
+
+def test_a_server_gets_metadata_and_tags_that_its_guest_then_reads(operator, openstack, install):
+    server = openstack.launch(
+        zone="az2", group=openstack.add_group("db"), network_tags={"web", "topology-zone-az1"}
+    )
+    operator.run(*MEND).expect(0)
+    assert server.tags == {
+        "topology-region": "RegionOne",
+        "topology-zone": "az2",
+        "topology-placement-group": "db",
+        "topology-placement-strategy": "anti-affinity",
+    }
+    assert server.network_tags == {
+        "web",
+        "topology-region-RegionOne",
+        "topology-zone-az2",
+        "topology-placement-group-db",
+    }
+    assert install(server).run("show", "--output", "kubelet").expect(0).stdout == (
+        "topology.kubernetes.io/region=RegionOne,topology.kubernetes.io/zone=az2\n"
+    )
+    assert operator.json(0, "drill", "--placement-group", "db")["outage"]["undo"] == [
+        f"openstack --os-cloud=lab --os-region-name=RegionOne server start {server.id}"
+    ]
+
+
+def test_names_that_a_tag_cannot_hold_stay_apart(operator, openstack):
+    zones = ["hall/1", "hall,1", "hall 1?#%", "z" * 80, "z" * 81]
+    servers = [openstack.launch(zone=zone) for zone in zones]
+    operator.run(*MEND).expect(0)
+    operator.run("audit").expect(0)
+    assert [server.tags["topology-zone"] for server in servers] == zones
+    assert len({frozenset(server.network_tags) for server in servers}) == len(zones)
+
+
+def test_zones_named_like_a_public_clouds_are_still_its_own(operator, openstack):
+    openstack.zones = ["dc1-az1", "dc1-az2"]
+    operator.configure('[zones.dc1-az1]\ntags = { rack = "{zone}-r1" }\n[zones.dc1-az2]\n')
+    server = openstack.launch(zone="dc1-az1")
+    operator.run(*MEND).expect(0)
+    assert server.tags["rack"] == "dc1-az1-r1"
+    operator.run("drill", "--zone", "dc1-az1").expect(0)
+    server.zone = "dc1-az2"
+    operator.run(*MEND).expect(0)
+    assert "rack" not in server.tags
+    operator.configure("[zones.dc1-az3]")
+    operator.run("check").expect(78, "did you mean dc1-az1?")
+
+
+def test_a_key_of_dots_never_becomes_a_path(operator, openstack):
+    operator.configure('[zones.az1]\n[zones.az2]\ntags = { ".." = "x" }\nnetwork-tags = ["."]')
+    openstack.launch(zone="az1", tags={"..": "x"}, network_tags={"."})
+    openstack.launch(zone="az2")
+    operator.run(*MEND).expect(1, "no URL can name", "dots alone")
+    assert not [request for request in openstack.log if request.method == "DELETE"]
+
+
+def test_groups_are_read_through_pages_that_nova_cuts_short(operator, openstack):
+    openstack.page_size = 2
+    for number in range(5):
+        openstack.launch(name=f"{number}", group=openstack.add_group(f"{number}"))
+    machines = operator.json(3, "audit")["machines"]
+    assert [it["placement_group"] for it in machines] == list("43210")
+
+
+def test_groups_that_may_not_be_read_are_unknown(operator, openstack):
+    server = openstack.launch(tags={"topology-placement-group": "db"})
+    operator.identity.denied.add("*os-server-groups:index")
+    operator.run(*MEND).expect(0, "server groups are unknown")
+    assert (server.tags["topology-placement-group"], server.tags["topology-zone"]) == ("db", "az1")
+
+
+def test_building_is_waited_out(operator, openstack):
+    server = openstack.launch(vm_state="building")
+    openstack.inject(faults.Before(lambda: setattr(server, "vm_state", None)), MERGE, skip=2)
+    operator.run(*MEND).expect(0)
+    assert [request.status for request in openstack.log.named(MERGE)] == [409, 409, 200]
+    assert server.tags["topology-zone"] == "az1"
+
+
+def test_locked_is_final_and_stops_neither_its_tags_nor_other_servers(operator, openstack):
+    locked, other = openstack.launch(locked=True), openstack.launch()
+    operator.run(*MEND).expect(77, locked.name, "unlock", "1 failed")
+    assert len(openstack.log.named(MERGE)) == 2
+    assert (locked.tags, other.tags["topology-zone"]) == ({}, "az1")
+    assert locked.network_tags == other.network_tags
+
+
+def test_a_shelved_server_cannot_be_tagged_unless_it_needs_nothing(operator, openstack):
+    tagged = openstack.launch()
+    operator.run(*MEND).expect(0)
+    tagged.vm_state = "shelved"
+    outage = operator.json(0, "drill", "--zone", "az1")["outage"]
+    assert not outage["start"] and tagged.id in str(outage["notes"])
+    openstack.launch(vm_state="shelved")
+    total = operator.json(0, "audit")["total"]
+    assert (total["right"], total["cannot_be_tagged"]) == (1, 1)
+    operator.run("drill", "--zone", "az1").expect(3, "shelved")
+
+
+def test_a_full_quota_costs_the_extra_tag_only(operator, openstack):
+    openstack.metadata_quota = 2
+    operator.configure('[defaults]\ntags = { rack = "r1" }')
+    server = openstack.launch(tags={"topology-partition": "1"})
+    operator.run(*MEND).expect(78, "rack", "quota")
+    assert set(server.tags) == {"topology-region", "topology-zone"}
+
+
+def test_a_server_deleted_meanwhile_is_no_failure(operator, openstack):
+    openstack.launch()
+    openstack.inject(faults.Before(openstack.machines.clear), MERGE)
+    operator.run(*MEND).expect(0, "has been deleted")
+
+
+def test_a_cell_that_is_down_makes_the_list_incomplete(operator, openstack):
+    openstack.launch(cell_is_down=True)
+    operator.run("audit").expect(75, "cell", "incomplete")
+
+
+def test_the_oldest_nova_with_tags_will_do(operator, openstack):
+    openstack.launch()
+    openstack.newest_microversion = 26
+    operator.run(*MEND).expect(0, "mended 1")
+    openstack.newest_microversion = 25
+    operator.run("audit").expect(1, "2.26")
+
+
+def test_a_reader_may_audit_and_is_told_what_backfill_needs(operator, openstack):
+    openstack.launch()
+    operator.identity.allowed = ["*:index", "*:detail"]
+    operator.run("audit").expect(3)
+    operator.run(*MEND).expect(77, MERGE, "member")
+
+
+def test_a_token_that_expires_is_renewed(operator, openstack):
+    openstack.launch()
+    openstack.inject(faults.Before(openstack.tokens.clear), MERGE)
+    operator.run(*MEND).expect(0)
+    assert len(openstack.log.named("tokens")) == 2
+
+
+def test_plain_http_off_loopback_gets_no_credential(operator, openstack):
+    entry = openstack.clouds_entry()
+    write_clouds(operator, {**entry, "interface": "internal"})
+    operator.run("audit").expect(78, "compute endpoint", "loopback")
+    entry["auth"]["auth_url"] = "http://keystone.invalid/identity"
+    write_clouds(operator, entry)
+    operator.run("audit").expect(78, "auth_url", "loopback")
+    operator.run("audit", "--api-url", openstack.api_url).expect(0)
+
+
+def test_one_of_several_regions_must_be_chosen(operator, openstack):
+    openstack.endpoints.insert(0, ("public", "RegionTwo", "https://127.0.0.1:1"))
+    openstack.launch()
+    operator.run("audit").expect(3)
+    write_clouds(operator, {**openstack.clouds_entry(), "region_name": None})
+    operator.run("audit").expect(2, "RegionTwo, RegionOne")
+    operator.run("audit", "--region", "regionone").expect(3)
+
+
+def test_yaml_as_people_write_it_with_the_password_in_secure_yaml(operator, openstack):
+    operator.identity.password = "0123"
+    clouds = f"""
+common: &common
+  auth_url: {openstack.auth_url}/v3/
+  project-name: fleet
+clouds:
+  other:
+    regions: [{{name: a}}]
+    verify: false
+  lab:
+    identity_api_version: 3
+    auth:
+      <<: *common
+      username: {operator.identity.name}
+"""
+    write(operator, "clouds.yaml", clouds)
+    operator.run("check").expect(77, "password", "secure.yaml")
+    write(operator, "secure.yml", "clouds:\n  lab:\n    auth:\n      password: 0123\n")
+    operator.environment = {
+        "HOME": str(operator.home),
+        "OS_PROJECT_ID": "another",
+        "OS_PASSWORD": "another",
+    }
+    operator.run("check").expect(0)
+    operator.run("check", "--os-cloud", "lba").expect(2, "lab, other")
+
+
+def test_a_broken_file_is_named_and_never_quoted(operator):
+    text = f'clouds:\n  lab:\n    auth:\n      password: ["{operator.identity.password}"]\n'
+    write(operator, "clouds.yaml", text)
+    operator.run("check").expect(78, "clouds.yaml", "line 4")
+
+
+def test_the_variables_of_an_openrc_file_will_do(operator, openstack):
+    auth = openstack.clouds_entry(password=True)["auth"]
+    operator.flags = ["--provider", "openstack"]
+    operator.environment |= {f"OS_{key.upper()}": value for key, value in auth.items()}
+    operator.identity.credential_secret = "changed"
+    operator.run("check").expect(0)
+
+
+@pytest.mark.filterwarnings("ignore::openstack.warnings.RemovedInSDK60Warning")
+@pytest.mark.parametrize("way", ["password", "credential id", "credential name"])
+def test_the_sign_in_is_the_one_that_openstacksdk_sends(operator, openstack, way):
+    entry = openstack.clouds_entry(operator.identity, password=way == "password")
+    entry["auth"]["auth_url"] += "/v3"
+    entry["auth_type"] = entry.get("auth_type", "v3password")
+    if way == "credential name":
+        del entry["auth"]["application_credential_id"]
+        entry["auth"]["application_credential_name"] = operator.identity.credential_name
+        entry["auth"] |= {"username": operator.identity.name, "user_domain_id": "default"}
+    write_clouds(operator, entry)
+    operator.run("check").expect(0)
+    file = str(operator.home / ".config/openstack/clouds.yaml")
+    Connection(config=OpenStackConfig(config_files=[file]).get_one("lab")).authorize()
+    ours, theirs = openstack.log.named("tokens")
+    assert ours.json() == theirs.json()

@@ -1,0 +1,303 @@
+"""zonetag-fleet against the simulated vCenter."""
+
+import re
+
+import pytest
+from pyVmomi import VmomiSupport
+
+from simulator import Vsphere, faults
+from simulator.vsphere import Category
+from simulator.vsphere.guest import install_tools
+from simulator.vsphere.reconfigure import failed_task
+
+MEND = ("backfill", "--yes")
+ZONE, REGION, GROUP = (f"guestinfo.zonetag.{key}" for key in ("zone", "region", "placement-group"))
+ATTACH, DETACH = "attach-tag-to-multiple-objects", "detach-tag-from-multiple-objects"
+READ = "list-attached-tags-on-objects"
+
+
+@pytest.fixture
+def operator(start, operate):
+    operator = operate(start(Vsphere()))
+    yield operator
+    assert not operator.cloud.sessions, "a session was left open"
+
+
+@pytest.fixture
+def vsphere(operator):
+    return operator.cloud
+
+
+def places(operator):
+    return {it["name"]: (it["region"], it["zone"]) for it in operator.json(3, "audit")["machines"]}
+
+
+def test_the_guest_reads_what_backfill_set(operator, vsphere, install, tmp_path):
+    machine = vsphere.launch(zone="room-2", extra_config={GROUP: "db", "guestinfo.userdata": "x"})
+    operator.run(*MEND).expect(0)
+    assert machine.extra_config["guestinfo.userdata"] == "x"
+    agent = install(machine)
+    agent.run(env={"PATH": install_tools(machine, tmp_path / "bin")}).expect(0)
+    facts = agent.facts()
+    assert (facts["region"], facts["zone"], facts["placement_group"]) == ("campus", "room-2", "db")
+    assert operator.json(0, "drill", "--placement-group", "db")["outage"]["start"] == [
+        f"govc vm.power -u {vsphere.api_url}/sdk -off VirtualMachine:{machine.moid}"
+    ]
+
+
+def test_wrong_guestinfo_alone_fails_the_audit(operator, vsphere):
+    machine = vsphere.launch()
+    operator.run(*MEND).expect(0)
+    machine.extra_config[ZONE] = "room-3"
+    operator.run("audit").expect(3, f"{ZONE} is room-3, not room-1")
+    operator.run(*MEND).expect(0)
+    assert machine.extra_config[ZONE] == "room-1"
+
+
+def test_the_nearest_tag_wins_and_a_vms_own_does_not_count(operator, vsphere):
+    cluster = vsphere.hosts["room-1"].parent
+    special = vsphere.add("HostSystem", "special", cluster, {"k8s-zone": "cage"})
+    vsphere.root.tags["k8s-region"] = "world"
+    depot = vsphere.add("Datacenter", "depot", vsphere.root, {"k8s-zone": "yard"})
+    lone = vsphere.add("ComputeResource", "lone", vsphere.add("Folder", "host", depot))
+    vsphere.launch(name="50%/a", tags={"k8s-zone": "room-3"})
+    vsphere.launch(name="b", host=special)
+    vsphere.launch(name="c", host=vsphere.add("HostSystem", "lone", lone))
+    vsphere.launch(name="d", zone="")
+    assert places(operator) == {
+        "50%/a": ("campus", "room-1"),
+        "b": ("campus", "cage"),
+        "c": ("world", "yard"),
+        "d": ("campus", None),
+    }
+
+
+def test_the_categories_can_be_named_and_a_missing_one_untags_nothing(start, operate):
+    operator = operate(start(Vsphere(zone_category="hall", region_category="site")))
+    operator.cloud.launch(name="a", tags={"topology-zone": "room-1"})
+    operator.run(*MEND).expect(78, "k8s-zone", "zone-category")
+    operator.configure('[vsphere]\nzone-category = "hall"\nregion-category = "sight"')
+    operator.run(*MEND).expect(78, "sight", "region-category")
+    assert not operator.cloud.log.writes()
+    operator.configure('[vsphere]\nzone-category = "hall"')
+    assert places(operator) == {"a": (None, "room-1")}
+    operator.configure('[vsphere]\nzone-category = "hall"\nregion-category = "site"')
+    assert places(operator) == {"a": ("campus", "room-1")}
+    assert not operator.cloud.sessions
+
+
+def test_a_category_with_no_tag_in_sight_untags_nothing(operator, vsphere):
+    machine = vsphere.launch()
+    operator.run(*MEND).expect(0)
+    for host in vsphere.hosts.values():
+        host.parent.tags.clear()
+    operator.run(*MEND).expect(78, "has a k8s-zone tag")
+    assert machine.tags["topology-zone"] == "room-1"
+
+
+@pytest.mark.parametrize("code", [77, 78], ids=["hidden", "ambiguous"])
+def test_a_zone_that_cannot_be_told_is_left_alone(operator, vsphere, code):
+    machine, elsewhere = vsphere.launch(), vsphere.launch(zone="room-2")
+    operator.run(*MEND).expect(0)
+    elsewhere.tags.clear()
+    cluster = vsphere.hosts["room-1"].parent
+    if code == 77:
+        operator.identity.hidden.add(cluster.moid)
+    else:
+        cluster.attach("k8s-zone", "room-3")
+    operator.run(*MEND).expect(code, "not placed")
+    assert (machine.tags["topology-zone"], machine.extra_config[ZONE]) == ("room-1", "room-1")
+    assert elsewhere.tags["topology-zone"] == "room-2"
+    assert operator.json(code, "drill", "--zone", "room-2")["outage"] is None
+
+
+def test_off_the_zones_only_guestinfo_that_backfill_set_is_removed(operator, vsphere):
+    moved, by_hand = vsphere.launch(), vsphere.launch(zone="", extra_config={ZONE: "shed"})
+    operator.run(*MEND).expect(0)
+    moved.zone = ""
+    vsphere.inject(vsphere.fault("InvalidState"), "ReconfigVM_Task")
+    operator.run(*MEND).expect(75)
+    operator.run(*MEND).expect(0)
+    assert (moved.extra_config, moved.tags) == ({REGION: "campus"}, {"topology-region": "campus"})
+    assert by_hand.extra_config[ZONE] == "shed"
+
+
+def test_a_one_tag_category_is_detached_attached_and_read_back(operator, vsphere):
+    machine = vsphere.launch()
+    operator.run(*MEND).expect(0)
+    machine.zone = "room-2"
+    vsphere.log.clear()
+    operator.run(*MEND).expect(0)
+    assert [it for it in vsphere.log.names() if it in (READ, DETACH, ATTACH)][-3:] == [
+        DETACH,
+        ATTACH,
+        READ,
+    ]
+    assert machine.attached() == {("topology-region", "campus"), ("topology-zone", "room-2")}
+
+
+def test_a_failure_inside_a_200_is_seen_and_mended(operator, vsphere):
+    machine = vsphere.launch(tags={"topology-zone": "room-3", "topology-region": "campus"})
+    vsphere.inject(faults.Before(lambda: machine.attach("topology-zone", "room-3")), ATTACH)
+    operator.run(*MEND).expect(0)
+    assert machine.tags["topology-zone"] == "room-1"
+    assert len(vsphere.log.named(ATTACH)) == 2
+
+
+def test_a_failure_inside_a_200_that_lasts_is_told(operator, vsphere):
+    vsphere.categories["rack"] = Category(name="rack", associable_types=["HostSystem"])
+    operator.configure('[defaults]\ntags = { rack = "r1" }')
+    machine = vsphere.launch()
+    operator.run(*MEND).expect(78, "rack", "associable")
+    assert machine.tags == {"topology-region": "campus", "topology-zone": "room-1"}
+
+
+def test_a_category_of_many_tags_ends_with_one_and_matches_by_any(operator, vsphere):
+    vsphere.categories["topology-zone"] = Category(name="topology-zone", cardinality="MULTIPLE")
+    machine = vsphere.launch(
+        tags={"topology-zone": "room-1", "role": "web"},
+        more_tags={("topology-zone", "room-2"), ("role", "db")},
+    )
+    operator.run("backfill", "--yes", "--match", "role=db").expect(0, "mended 1")
+    assert {tag for _, tag in machine.attached()} == {"campus", "room-1", "web", "db"}
+
+
+def test_tags_go_on_in_batches(operator, vsphere):
+    for number in range(30):
+        vsphere.launch(zone=vsphere.sample_zones[number % 3])
+    operator.run(*MEND).expect(0, "mended 30")
+    assert len(vsphere.log.named(ATTACH)) == 6
+    assert len(vsphere.log.named("tag.create")) == 4
+
+
+def test_templates_and_system_vms_are_no_part_of_the_fleet(operator, vsphere):
+    vsphere.launch(template=True)
+    vsphere.launch(managed_as="cluster-agent")
+    vsphere.launch(name="a", managed_as="appliance")
+    assert list(places(operator)) == ["a"]
+
+
+def test_a_vm_out_of_reach_is_still_tagged_and_stops_no_other(operator, vsphere):
+    group = {"topology-placement-group": "db"}
+    lost = vsphere.launch(connection_state="inaccessible", tags=group)
+    cut_off, sound = vsphere.launch(connection_state="disconnected"), vsphere.launch()
+    operator.run(*MEND).expect(75, cut_off.name, "InvalidState", "1 failed")
+    assert lost.tags == {**group, **cut_off.tags} == {**group, **sound.tags}
+    assert (cut_off.extra_config, sound.extra_config[ZONE]) == ({}, "room-1")
+
+
+def test_a_task_that_meets_another_is_tried_again(operator, vsphere):
+    def be_busy():
+        vsphere.tasks.update(
+            dict.fromkeys(vsphere.tasks, lambda: failed_task("TaskInProgress", ""))
+        )
+
+    vsphere.launch()
+    vsphere.inject(faults.Before(be_busy), "Task.info")
+    operator.run(*MEND).expect(0)
+    assert len(vsphere.log.named("ReconfigVM_Task")) == 2
+
+
+@pytest.mark.parametrize(
+    "privilege",
+    [
+        "VirtualMachine.Config.AdvancedConfig",
+        "InventoryService.Tagging.CreateCategory",
+        "InventoryService.Tagging.CreateTag",
+        "InventoryService.Tagging.AttachTag",
+        "InventoryService.Tagging.ObjectAttachable",
+    ],
+)
+def test_a_missing_privilege_is_named(operator, vsphere, privilege):
+    vsphere.launch()
+    operator.identity.denied.add(privilege)
+    operator.run("audit").expect(3)
+    operator.run(*MEND).expect(77, privilege)
+
+
+def test_sessions_that_expire_are_renewed(operator, vsphere):
+    vsphere.launch()
+    vsphere.inject(faults.Before(vsphere.sessions.clear), "ReconfigVM_Task")
+    operator.run(*MEND).expect(0)
+    assert len(vsphere.log.named("Login")) == len(vsphere.log.named("session.create")) == 2
+
+
+def test_sessions_end_even_when_the_time_has(operator, vsphere):
+    vsphere.inject(faults.Hang(), "RetrievePropertiesEx", times=None)
+    operator.run("audit", "--timeout", "3s").expect(75)
+    assert vsphere.log.named("Logout")
+
+
+def test_a_lost_page_is_not_skipped(operator, vsphere):
+    vsphere.page_size = 10
+    for _ in range(30):
+        vsphere.launch()
+    vsphere.inject(faults.Reset(applied=True), "ContinueRetrievePropertiesEx")
+    assert operator.json(75, "audit")["complete"] is False
+
+
+def test_the_account_comes_from_the_usual_variables(operator, vsphere):
+    operator.flags = ["--provider", "vsphere"]
+    operator.run("check").expect(2, "--vcenter")
+    operator.environment["GOVC_URL"] = f"{vsphere.api_url}/sdk"
+    operator.run("check").expect(0)
+    operator.environment["GOVC_URL"] = f"https://me:{operator.identity.password}@127.0.0.1:1"
+    operator.run("check").expect(2, "GOVC_URL")
+    operator.environment = {
+        "HOME": str(operator.home),
+        "VSPHERE_SERVER": vsphere.api_url,
+        "VSPHERE_USER": operator.identity.name,
+    }
+    operator.run("check").expect(77, "VSPHERE_PASSWORD")
+    operator.environment["VSPHERE_PASSWORD"] = operator.identity.password
+    operator.run("check").expect(0)
+
+
+def test_an_old_vcenter_is_named(operator, vsphere):
+    vsphere.inject(faults.Html(404), "content")
+    operator.run("audit").expect(1, "8.0 U1")
+
+
+def conforms(kind, value):
+    """Holds a JSON value against a type in VMware's own description of the API."""
+    if issubclass(kind, list):
+        for item in value:
+            conforms(kind.Item, item)
+    elif issubclass(kind, VmomiSupport.ManagedObject):
+        assert issubclass(VmomiSupport.GuessWsdlType(value["type"]), kind)
+        assert set(value) == {"_typeName", "type", "value"}
+    elif issubclass(kind, VmomiSupport.DataObject):
+        named = VmomiSupport.GuessWsdlType(value["_typeName"])
+        assert issubclass(named, kind)
+        has_fields(named._GetPropertyList(), {k: v for k, v in value.items() if k != "_typeName"})
+        for path in value.get("pathSet", []):
+            owner = VmomiSupport.GuessWsdlType(value["type"])
+            for part in re.sub(r"\[.*", "", path).split("."):
+                owner = owner._GetPropertyInfo(part).type
+    elif kind is object:
+        assert isinstance(value["_value"], VmomiSupport.GuessWsdlType(value["_typeName"]))
+    else:
+        assert isinstance(value, kind if kind in (bool, int) else str)
+
+
+def has_fields(fields, value):
+    types = {field.name: field.type for field in fields}
+    required = {field.name for field in fields if not field.flags & VmomiSupport.F_OPTIONAL}
+    assert required <= set(value) <= set(types)
+    for name, item in value.items():
+        conforms(types[name], item)
+
+
+def test_each_vi_json_request_fits_vmwares_own_types(operator, vsphere):
+    vsphere.page_size = 2
+    vsphere.launch()
+    operator.run(*MEND).expect(0)
+    calls = [it for it in vsphere.log if it.path.startswith("/sdk") and it.method == "POST"]
+    for call in calls:
+        method = VmomiSupport.GuessWsdlMethod(call.name).info
+        assert issubclass(
+            VmomiSupport.GuessWsdlType(call.path.split("/")[4]),
+            VmomiSupport.GetVmodlType(method.typeName),
+        )
+        has_fields(method.params, call.json() if call.body else {})
+    assert len({call.name for call in calls}) == 6
