@@ -1,4 +1,4 @@
-"""Boots a few simulated machines on each cloud, and selects one zone by tag. See scripts/demo."""
+"""Boots a few simulated machines on each cloud, then audits them and prepares a drill. See scripts/demo."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+from fleet.operator import Operator
 from simulator import Aws, Azure, Cloud, Gcp
 from support.agent import Agent
 
@@ -96,6 +97,24 @@ def select_zone(cloud: Cloud) -> None:
     print(f"{cloud.provider + ':':7}topology-zone = {zone} selects {', '.join(selected)}")
 
 
+def audit_and_drill(cloud: Gcp, scratch: Path) -> None:
+    first, second = cloud.sample_zones[:2]
+    cloud.launch(name="old-1", zone=first)
+    cloud.launch(name="copy-1", zone=second, running=False, tags={"topology-zone": first})
+    operator = Operator(scratch / "operator", cloud, CONFIG)
+    steps = [
+        ("Two more gcp machines never ran zonetag, and an audit finds them", 3, "audit"),
+        ("A backfill mends them from outside", 0, "backfill --yes"),
+        ("The audit is clean", 0, "audit"),
+        ("So a drill can rely on the tags", 0, f"drill --zone {first}"),
+    ]
+    for title, code, arguments in steps:
+        heading(title)
+        print(f"$ zonetag-fleet --project {cloud.project} {arguments}")
+        result = operator.run(*arguments.split(), env={"SSL_CERT_FILE": str(cloud.ca_file)})
+        indented(result.expect(code).stdout)
+
+
 def main() -> None:
     heading("One config serves every machine")
     indented(CONFIG)
@@ -108,6 +127,7 @@ def main() -> None:
         heading("Selecting one zone by tag (web-2 was launched with the wrong one)")
         for cloud in clouds:
             select_zone(cloud)
+        audit_and_drill(next(cloud for cloud in clouds if isinstance(cloud, Gcp)), scratch)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import os
 from support import process
 
 
-def test_the_demo_shows_tags_and_files_and_selects_one_zone():
+def test_the_demo_shows_tags_and_files_then_an_audit_and_a_drill():
     env = {name: os.environ[name] for name in ("PATH", "HOME")}
     env["ZONETAG_BIN_DIR"] = str(process.binary().parent)
     process.run([process.REPOSITORY / "scripts/demo"], env).expect(
@@ -18,4 +18,8 @@ def test_the_demo_shows_tags_and_files_and_selects_one_zone():
         "topology-zone = eu-west-1a selects db-1, web-1\n",
         "topology-zone = us-central1-a selects db-1, web-1\n",
         "topology-zone = centralus-1 selects db-1, web-1\n",
+        "not clean: 2 of 5 machines wrong",
+        "clean: 5 of 5 machines right",
+        "--target-tags=topology-zone-us-central1-a",
+        "exactly the 3 machines",
     )

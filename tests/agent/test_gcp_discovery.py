@@ -65,8 +65,9 @@ class Discovery:
         schema = self.resolve(schema)
         schema = self.resolve(schema.get("items", schema))
         for name, below in selection.items():
-            assert name in schema["properties"], f"{schema.get('id')} has no {name}"
-            self.check_selection(below, schema["properties"][name])
+            members = schema.get("properties") or {"*": schema.get("additionalProperties")}
+            assert members.get(name), f"{schema.get('id')} has no {name}"
+            self.check_selection(below, members[name])
 
 
 @pytest.fixture(scope="module")
