@@ -7,6 +7,8 @@ use crate::placement::{Fact, Facts};
 
 #[derive(Debug, Default)]
 pub struct Givers {
+    /// Whether a section that is named by a zone id is among them.
+    pub by_zone_id: bool,
     fixed: BTreeSet<String>,
     /// Each with the sections that give it, as the fact that one names and its value.
     /// `None` is [defaults].
@@ -15,6 +17,7 @@ pub struct Givers {
 
 impl Givers {
     pub(super) fn add(&mut self, value: &Template, place: Option<(Fact, &str)>) {
+        self.by_zone_id |= matches!(place, Some((Fact::ZoneId, _)));
         if let Some(fixed) = value.fixed() {
             self.fixed.insert(fixed);
         } else {

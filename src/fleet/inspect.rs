@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::mend::{Part, Task};
+use super::output::count;
 use super::run::Subject;
 use super::{Machine, Target};
 use crate::http::last_segment;
@@ -61,8 +62,8 @@ pub struct Inspection<'a> {
     pub outcome: Outcome,
     keeps_tasks: bool,
     shared_disks: HashSet<String>,
-    /// Why some machines' extra tags were not judged, and how many they are.
-    unresolved: BTreeMap<String, usize>,
+    /// The unknown facts that could select a config section, and on how many machines.
+    unresolved: BTreeMap<Fact, usize>,
 }
 
 /// `keeps_tasks` keeps the means to mend each mismatch.
@@ -79,8 +80,12 @@ pub async fn inspect(subject: Subject<'_>, keeps_tasks: bool) -> Inspection<'_> 
     let listing = listing.await;
     inspection.complete = listing.failures.is_empty();
     inspection.outcome.absorb(listing);
-    for (cause, machines) in &inspection.unresolved {
-        (inspection.outcome).note(format!("for {machines} of the machines, {cause}"));
+    for (fact, &machines) in &inspection.unresolved {
+        (inspection.outcome).note(format!(
+            "{} is unknown for {}, so extra tags that depend on it are left as they are",
+            fact.name(),
+            count(machines, "machine")
+        ));
     }
     if inspection.complete && inspection.findings.is_empty() {
         inspection.outcome.note("no machine is in this scope");
@@ -91,7 +96,7 @@ pub async fn inspect(subject: Subject<'_>, keeps_tasks: bool) -> Inspection<'_> 
 impl<'a> Inspection<'a> {
     fn add(&mut self, subject: Subject, machine: Machine<'a>) {
         let facts = Rc::new(machine.facts);
-        let wanted = Wanted::new(subject.config, subject.fleet.rules(), &facts);
+        let wanted = subject.wanted(&facts);
         let (mut parts, mut reason) = (Vec::new(), None);
         match machine.resource {
             Err(cause) => reason = Some(cause),
@@ -152,8 +157,10 @@ impl<'a> Inspection<'a> {
         for failure in &wanted.rejected {
             self.outcome.fail(failure.clone());
         }
-        if let Err(failure) = subject.config.resolve(facts) {
-            *self.unresolved.entry(failure.message).or_default() += 1;
+        if subject.config.resolve(facts).is_err()
+            && let Some(fact) = facts.unknown().next()
+        {
+            *self.unresolved.entry(fact).or_default() += 1;
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::failure::Exit;
 use crate::http::last_segment;
 use crate::placement::Facts;
 use crate::report::Outcome;
-use crate::tags::{self, Plan, Resource, Wanted};
+use crate::tags::{self, Plan, Resource};
 
 /// After so many temporary failures in a row, the fault is the API's and not a machine's.
 const OUTAGE_AFTER: usize = 32;
@@ -187,8 +187,7 @@ impl<'a> Mender<'a> {
         }
         let mut outcome = task.do_chore().await;
         if let Some(part) = task.part {
-            let mut wanted =
-                Wanted::new(self.subject.config, self.subject.fleet.rules(), &task.facts);
+            let mut wanted = self.subject.wanted(&task.facts);
             if let Some(shared) = part.shared_disk {
                 wanted = wanted.for_disk(shared);
             }

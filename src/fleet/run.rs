@@ -9,8 +9,10 @@ use super::{Fleet, Machine, PROVIDERS, Provider, Request, audit, backfill, check
 use crate::config::{Config, DEFAULT_PATH};
 use crate::deadline::Deadline;
 use crate::failure::{Exit, Failure};
+use crate::placement::Facts;
 use crate::report::Outcome;
 use crate::root::Root;
+use crate::tags::Wanted;
 
 /// A quota can take a minute to refill. An API that is silent for this long is down.
 const LONGEST_REQUEST: Duration = Duration::from_mins(3);
@@ -26,6 +28,10 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
+    pub fn wanted(self, facts: &'a Facts) -> Wanted<'a> {
+        Wanted::whatever_the_zone_id(self.config, self.fleet.rules(), facts)
+    }
+
     /// Gives `found` every machine, and whether the filter admits it.
     pub async fn list(self, mut found: impl FnMut(Machine<'a>, bool)) -> Outcome {
         let mut sift = |machine: Machine<'a>| {

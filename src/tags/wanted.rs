@@ -59,6 +59,28 @@ impl<'a> Wanted<'a> {
         wanted
     }
 
+    /// For a caller that can never learn the zone id. An extra tag that no section named by an id
+    /// gives comes out the same whatever the id is, so only the others are left untouched.
+    pub fn whatever_the_zone_id(config: &'a Config, rules: &'a Rules, facts: &'a Facts) -> Self {
+        if !facts.is_unknown(Fact::ZoneId) || rules.network.is_some() {
+            return Self::new(config, rules, facts);
+        }
+        let mut without_id = facts.clone();
+        without_id.set(Fact::ZoneId, Reading::Absent);
+        let Ok(resolved) = config.resolve(&without_id) else {
+            return Self::new(config, rules, facts);
+        };
+        let mut wanted = Self::of_facts(config, rules, facts, |fact| facts.reading(fact));
+        wanted.add_extras(resolved.extras());
+        for (key, _) in config.tags_given.iter().filter(|(_, it)| it.by_zone_id) {
+            let (key, wish, source) = (key.clone(), Wish::Untouched, Some(String::new()));
+            wanted
+                .tags
+                .insert(rules.fold(&key), Want { key, wish, source });
+        }
+        wanted
+    }
+
     /// What a revert wants.
     pub fn nothing(config: &'a Config, rules: &'a Rules, facts: &'a Facts) -> Self {
         Self::of_facts(config, rules, facts, |_| &Reading::Absent)

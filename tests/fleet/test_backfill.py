@@ -250,9 +250,14 @@ def test_azure_keeps_the_agents_spelling_of_a_group(azure, install, operate):
     operate(azure).run("audit").expect(0)
 
 
-def test_extra_tags_stay_where_an_unknown_zone_id_could_select_them(azure, install, operate):
-    config = "zones.centralus-az3.tags.rack = 'r1'"
-    machine = azure.launch()
-    install(machine, config).run().expect(0)
-    operate(azure, config).run("backfill", "--yes").expect(0, "zone_id is unknown")
-    assert machine.tags["rack"] == "r1"
+def test_only_extra_tags_that_an_unknown_zone_id_could_change_are_left(azure, install, operate):
+    config = """
+        defaults.tags = { rack = "none", team = "web" }
+        zones.centralus-2.tags.row = "b"
+        zones.centralus-az3.tags = { rack = "r1", hall = "h1" }
+    """
+    booted, old = azure.launch(), azure.launch(tags={"row": "b"})
+    install(booted, config).run().expect(0)
+    operate(azure, config).run("backfill", "--yes").expect(0, "zone_id is unknown", "mended 1 of")
+    assert (booted.tags["rack"], booted.tags["hall"]) == ("r1", "h1")
+    assert old.tags == {"team": "web", **right_tags(old)}
