@@ -8,7 +8,6 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use super::PROVIDERS;
 use crate::cli::Shared;
 use crate::config::Name;
-use crate::http::ApiUrl;
 
 const EXIT_CODES: &str = "Exit codes:
    0  all is in place, or a plan was shown   75  temporary: a later run may succeed
@@ -63,7 +62,8 @@ pub struct Scope {
 
     /// vSphere: the vCenter; --api-url names it too
     #[arg(long, global = true, env = "ZONETAG_VCENTER", value_name = "URL")]
-    pub vcenter: Option<ApiUrl>,
+    // Text, since clap would echo a refused URL with the password that govc allows in it.
+    pub vcenter: Option<String>,
 
     /// OpenStack: the entry in clouds.yaml
     #[arg(long, global = true, env = "ZONETAG_OS_CLOUD", value_name = "NAME")]

@@ -37,8 +37,8 @@ impl Account {
         };
         conceal(&password);
         // Only the server that goes with this password: another tool's may be another vCenter.
-        let flag = request.api_url.or(request.scope.vcenter.as_ref());
-        let (name, url) = (flag.map(|url| ("--vcenter", url.to_string())))
+        let flag = (request.api_url.map(ApiUrl::to_string)).or(request.scope.vcenter.clone());
+        let (name, url) = (flag.map(|url| ("--vcenter", url)))
             .or_else(|| variable(server))
             .ok_or_else(|| {
                 Exit::Usage.because(format!("name the vCenter with --vcenter or {server}"))
