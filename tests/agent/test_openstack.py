@@ -119,6 +119,14 @@ def test_the_service_wins_and_the_drive_cannot_take_that_back(openstack, migrate
     assert migrated.facts()["zone"] == "az2"
 
 
+def test_a_drive_alone_configures_the_host(openstack, migrated):
+    migrated.configure('[zones.az1]\ndns = "10.10.1.2"\n[zones.az2]\ndns = "10.10.2.2"\n')
+    migrated.write("etc/resolv.conf", "nameserver 192.0.2.1\n")
+    openstack.metadata.down()
+    migrated.run().expect(0)
+    assert "10.10.1.2" in migrated.read("etc/resolv.conf")
+
+
 def test_a_service_that_hangs_leaves_time_for_the_drive(openstack, migrated):
     openstack.inject(faults.Hang(), times=None)
     assert facts_of(migrated, "--timeout", "3s")["zone"] == "az1"

@@ -84,6 +84,20 @@ def test_tools_that_fail_do_not_leave_the_choice_to_the_config(vsphere, guest):
     assert agent.facts()["zone"] == "room-2"
 
 
+def test_host_settings_follow_guestinfo_and_outlast_a_failed_read(vsphere, guest):
+    agent = guest(config='[zones.room-1]\ndns = "10.10.1.2"\n[zones.room-2]\ndns = "10.10.2.2"\n')
+    agent.write("etc/resolv.conf", "nameserver 192.0.2.1\n")
+    agent.run().expect(0)
+    assert "10.10.2.2" in agent.read("etc/resolv.conf")
+    agent.machine.extra_config[ZONE] = "room-1"
+    agent.run().expect(0)
+    moved = agent.read("etc/resolv.conf")
+    assert "10.10.1.2" in moved and "10.10.2.2" not in moved
+    vsphere.metadata.down()
+    agent.run().expect(75)
+    assert agent.read("etc/resolv.conf") == moved
+
+
 def test_being_refused_the_zone_is_a_denial(guest):
     guest(config=ELSEWHERE, hardened=True, tools=["vmware-rpctool"]).run().expect(77, "root")
 

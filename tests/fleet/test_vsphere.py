@@ -243,6 +243,7 @@ def test_the_account_comes_from_the_usual_variables(operator, vsphere):
     operator.run("check").expect(0)
     operator.environment["GOVC_URL"] = f"https://me:{operator.identity.password}@127.0.0.1:1"
     operator.run("check").expect(2, "GOVC_URL")
+    operator.run("check", "--vcenter", operator.environment["GOVC_URL"]).expect(2, "--vcenter")
     operator.environment = {
         "HOME": str(operator.home),
         "VSPHERE_SERVER": vsphere.api_url,
