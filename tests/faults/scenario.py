@@ -1,11 +1,13 @@
 """The machine that every fault strikes: it was tagged in one zone, and has moved to another.
 
-It is in a placement group, has a disk, and carries foreign, stale and extra tags.
+It is in a placement group, has a disk, and carries foreign, stale and extra tags, and the host
+settings of its former zone.
 """
 
 from __future__ import annotations
 
 import random
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,12 +28,25 @@ disks = true
 tags = {{ domain = "{{zone}}-{{placement_strategy}}" }}
 
 [zones.{former}]
+dns = ["192.0.2.53"]
+ntp = ["time.former.example"]
+routes = [{{ to = "10.50.0.0/16", via = "192.0.2.1" }}]
 tags = {{ aisle = "a1" }}
 network-tags = ["egress-former"]
 
 [zones.{present}]
+dns = ["198.51.100.53"]
+ntp = ["time.present.example"]
+routes = [{{ to = "10.60.0.0/16", via = "198.51.100.1" }}]
 """
 EXTRAS = 'tags = { rack = "r2" }\nnetwork-tags = ["egress-present"]\n'
+
+# With no daemon that takes a drop-in, zonetag has to edit other people's files in /etc.
+HOST_FILES = {
+    "etc/resolv.conf": "nameserver 203.0.113.53\noptions edns0\n",
+    "etc/chrony/chrony.conf": "pool pool.example iburst\n",
+    "etc/dhcp/dhclient.conf": "",
+}
 
 
 @dataclass
@@ -53,12 +68,15 @@ class Scenario:
             foreign = _foreign_tags(cloud)
             restore(machine, foreign)
             agent = Agent(root, machine, _with_retired_tags(config(cloud)))
+            for path, text in HOST_FILES.items():
+                agent.write(path, text)
             agent.run().expect(0)
             machine.tags["topology-parent-zone"] = machine.disks[0].tags["topology-zone-type"] = "x"
             before = state_of(machine)
             assert ("machine", "retired") in before
             agent.configure(config(cloud))
-            files_before = {p: text for p, text in files(root).items() if not p.startswith("run/")}
+            shutil.rmtree(root / "run")
+            files_before = files(root)
 
         identity = {"id": machine.id, "number": machine.number}
         with cloud_type() as cloud:
@@ -66,6 +84,7 @@ class Scenario:
             restore(machine, before)
             Agent(root, machine).run().expect(0)
             assert state_of(machine) == foreign | wanted(machine)
+            assert "nameserver 198.51.100.53" in (root / "etc/resolv.conf").read_text()
             names = [request.name for request in cloud.log]
         requests = sorted((name, names[:index].count(name)) for index, name in enumerate(names))
         return cls(cloud_type, identity, foreign, before, files_before, files(root), requests)

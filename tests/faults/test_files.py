@@ -3,6 +3,7 @@
 import itertools
 import mmap
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -41,7 +42,7 @@ class PrivateDisk:
                 (filler / str(number)).touch()
 
     def remove(self, name: str) -> None:
-        process.run(["rm", "-r", self.path / name]).expect(0)
+        shutil.rmtree(self.path / name)
 
 
 @pytest.fixture
@@ -56,15 +57,16 @@ def disk(tmp_path):
 
 
 @pytest.mark.parametrize("calls", WRITES)
-def test_sigkill_at_every_write(past, tmp_path, calls):
+def test_sigkill_at_every_write(past, disk, calls):
     for nth in itertools.count(1):
         kill = ["-e", f"trace={calls}", "-e", f"inject={calls}:signal=KILL:when={nth}"]
-        with Trial(past, tmp_path / str(nth)) as trial:
+        with Trial(past, disk.path / "root") as trial:
             result = trial.run(seconds=60, under=["strace", "-o", os.devnull, *kill])
             if result.code != KILLED:
                 result.expect(0)
                 break
             trial.recover()
+        disk.remove("root")
     assert nth > 1, "no run was killed"
 
 
@@ -90,7 +92,7 @@ def test_a_read_only_directory(past, disk, directory):
     with Trial(past, disk.path / "root") as trial:
         target = disk.mount_point / "root" / directory
         disk.mount("--bind", "-o", "ro", target, target)
-        trial.run(seconds=60)
+        trial.run(seconds=60).expect(1, "read-only file system")
         trial.expect_tagged()
         disk.mount("-o", "remount,bind,rw", target)
         trial.recover()

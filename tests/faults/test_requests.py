@@ -21,7 +21,7 @@ def bystander(start):
     assert not cloud.log
 
 
-def test_a_fault_that_strikes_once(past, bystander, tmp_path):
+def test_a_fault_that_strikes_once(past, bystander):
     def attempt(case, root):
         name, (request, earlier) = case
         with Trial(past, root) as trial:
@@ -32,10 +32,10 @@ def test_a_fault_that_strikes_once(past, bystander, tmp_path):
                 result.expect(0)
             trial.recover()
 
-    try_all(itertools.product(PASSING + REFUSALS, past.requests), attempt, tmp_path)
+    try_all(itertools.product(PASSING + REFUSALS, past.requests), attempt)
 
 
-def test_a_fault_that_lasts(past, bystander, tmp_path):
+def test_a_fault_that_lasts(past, bystander):
     def attempt(case, root):
         name, (request, earlier) = case
         # On a busy machine, a short deadline can pass before the request is made.
@@ -51,10 +51,10 @@ def test_a_fault_that_lasts(past, bystander, tmp_path):
 
     cases = itertools.product(PASSING + REFUSALS, past.requests)
     lasting = [(name, at) for name, at in cases if not catalogue.means_absent(name, at[0])]
-    try_all(lasting, attempt, tmp_path)
+    try_all(lasting, attempt)
 
 
-def test_sigkill_loses_track_of_no_extra_tag(past, bystander, tmp_path):
+def test_sigkill_loses_track_of_no_extra_tag(past, bystander):
     def attempt(case, root):
         name, (request, earlier), keeps_extras = case
         with Trial(past, root) as trial:
@@ -62,10 +62,10 @@ def test_sigkill_loses_track_of_no_extra_tag(past, bystander, tmp_path):
             trial.run(seconds=60).expect(KILLED)
             trial.recover(keeps_extras)
 
-    try_all(itertools.product(KILLS, past.requests, [True, False]), attempt, tmp_path)
+    try_all(itertools.product(KILLS, past.requests, [True, False]), attempt)
 
 
-def test_several_faults_in_one_run(past, bystander, tmp_path):
+def test_several_faults_in_one_run(past, bystander):
     def attempt(case, root):
         with Trial(past, root) as trial:
             for name, request, earlier, times in case:
@@ -82,4 +82,4 @@ def test_several_faults_in_one_run(past, bystander, tmp_path):
 
     cases = [[draw() for _ in range(4)] for _ in range(64)]
     cases = [[each for each in case if not catalogue.means_absent(*each[:2])] for case in cases]
-    try_all(cases, attempt, tmp_path)
+    try_all(cases, attempt)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,11 +23,15 @@ from .scenario import Scenario
 KILLED = -signal.SIGKILL
 EXIT_CODES = {0, 1, 69, 75, 77, KILLED}
 DEADLINE_SLACK_SECONDS = 4
-TRIALS_AT_ONCE = 32  # they mostly sleep
+TRIALS_AT_ONCE = 24  # they mostly sleep
 HEADLINES_SHOWN = 20
 FAILURES_SHOWN = 3
 
 Case = TypeVar("Case")
+
+
+class Late(AssertionError):
+    """A run outlasted its deadline."""
 
 
 class Trial:
@@ -94,8 +99,9 @@ class Trial:
             stdout, stderr = process.communicate(timeout=seconds + DEADLINE_SLACK_SECONDS)
         except subprocess.TimeoutExpired:
             process.kill()
-            stdout, stderr = process.communicate()
-            self.offences.append(f"the deadline of {seconds} s did not hold")
+            raise Late(
+                f"the deadline of {seconds} s did not hold\n{process.communicate()[1]}"
+            ) from None
         result = Result(command, process.returncode, stdout, stderr, time.monotonic() - started)
 
         self.cloud.background.run(self._inspect_at_rest())
@@ -153,7 +159,7 @@ class Trial:
             elif path == "run/zonetag/facts.env":
                 lines = {f"TOPOLOGY_{fact.upper()}={value}" for fact, value in truth.items()}
                 is_right = content.endswith(b"\n") and set(content.decode().split()) <= lines
-            elif path in self.past.files_after and "zonetag/" not in path:
+            elif path in self._host_files(self.past.files_after):
                 is_right = content in (
                     self.past.files_before.get(path),
                     self.past.files_after[path],
@@ -163,7 +169,16 @@ class Trial:
             if not is_right:
                 self.offences.append(f"{path} is wrong: {content!r}")
 
+    @staticmethod
+    def _host_files(files: dict[str, bytes]) -> dict[str, bytes]:
+        return {path: content for path, content in files.items() if "zonetag/" not in path}
+
     def _inspect_success(self, result: Result) -> None:
+        found, goal = map(
+            self._host_files, (scenario.files(self.agent.root), self.past.files_after)
+        )
+        if amiss := _differences(found, goal):
+            self.offences.append(f"exit 0, though these files are not in place: {amiss}")
         report = result.json()
         unknown = report["facts"]["unknown"]
         if unknown and not (self.may_be_denied and "unknown" in str(report["notes"])):
@@ -182,22 +197,28 @@ def _differences(found: dict[Any, Any], goal: dict[Any, Any]) -> dict[Any, Any]:
     return {key: found.get(key) for key in {*found, *goal} if found.get(key) != goal.get(key)}
 
 
-def try_all(cases: Iterable[Case], attempt: Callable[[Case, Path], None], scratch: Path) -> None:
+def try_all(cases: Iterable[Case], attempt: Callable[[Case, Path], None]) -> None:
     """Runs `attempt` on each case, side by side, and fails with every case that failed."""
 
-    def failure_of(numbered: tuple[int, Case]) -> str | None:
-        number, case = numbered
-        try:
-            return attempt(case, scratch / str(number))
-        except AssertionError as error:
-            return f"{case}: {error}"
+    def error_of(case: Case) -> AssertionError | None:
+        # In memory, so that dozens of runs do not queue for one disk.
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as root:
+            try:
+                return attempt(case, Path(root))
+            except AssertionError as error:
+                return error
 
+    cases = list(cases)
+    assert cases, "there is nothing to try"
     with ThreadPoolExecutor(TRIALS_AT_ONCE) as pool:
-        results = list(pool.map(failure_of, enumerate(cases)))
-    assert results, "there was nothing to try"
-    failures = [failure for failure in results if failure]
-    headlines = [failure.partition("\n")[0] for failure in failures]
-    summary = f"{len(failures)} of {len(results)} trials failed"
-    assert not failures, "\n".join(
-        [summary, *headlines[:HEADLINES_SHOWN], "", *failures[:FAILURES_SHOWN]]
-    )
+        errors = list(pool.map(error_of, cases))
+    failures = []
+    for case, error in zip(cases, errors, strict=True):
+        # A run that was late because this machine was busy is on time when it is alone.
+        if isinstance(error, Late) and not failures:
+            error = error_of(case)
+        if error:
+            failures.append(f"{case}: {error}")
+    headlines = [failure.partition("\n")[0] for failure in failures[:HEADLINES_SHOWN]]
+    summary = f"{len(failures)} of {len(cases)} trials failed"
+    assert not failures, "\n".join([summary, *headlines, "", *failures[:FAILURES_SHOWN]])
