@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import statistics
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from support import process
 
 from . import timing
 from .contenders import SCRIPTS, SLOW, SYSTEM_BUNDLE, ZONETAG, Contender, enter_all
+from .namespaces import Namespaces, apart
 from .page import CLOUDS, Section
 from .timing import Cost
 
@@ -58,11 +57,8 @@ def measure(section: Section, scratch: Path, runs: int, aws_cli: Path) -> None:
     results: Results = {}
     for cloud_type, transport in itertools.product((Aws, Gcp, Azure), (HTTP, TLS)):
         place = scratch / f"{cloud_type.provider}-{transport}"
-        with cloud_type(tls=transport == TLS) as cloud:
-            contenders = enter_all(cloud, place, aws_cli)
-            with _trusting(cloud, place), timing.run_in_memory(contenders[0].root):
-                for (boot, name), result in _race(cloud, contenders, runs).items():
-                    results[cloud.provider, transport, boot, name] = result
+        found = apart(_stage, cloud_type, transport, place, aws_cli, runs)
+        results |= {(cloud_type.provider, transport, *key): found[key] for key in found}
     for provider in CLOUDS:
         _judge(section, results, provider)
     megabytes = process.binary().stat().st_size / 1e6
@@ -71,15 +67,23 @@ def measure(section: Section, scratch: Path, runs: int, aws_cli: Path) -> None:
         _tabulate(section, results, boot)
 
 
-@contextlib.contextmanager
-def _trusting(cloud: Cloud, place: Path) -> Iterator[None]:
-    """Adds the simulator's CA to the system's, so that all pay for a full set of roots."""
-    bundle = place / "bundle.pem"
-    bundle.write_text(
-        SYSTEM_BUNDLE.read_text() + (cloud.ca_file.read_text() if cloud.ca_file else "")
-    )
-    with timing.mounted(SYSTEM_BUNDLE, "--bind", bundle):
-        yield
+def _stage(
+    namespaces: Namespaces,
+    cloud_type: type[Cloud],
+    transport: str,
+    place: Path,
+    aws_cli: Path,
+    runs: int,
+) -> dict[tuple[str, str], Result]:
+    with cloud_type(tls=transport == TLS) as cloud:
+        contenders = enter_all(cloud, place, aws_cli)
+        namespaces.keep_in_memory(contenders[0].root / "run")
+        if cloud.ca_file:
+            # Beside the system's own roots, so that all pay for loading those.
+            bundle = place / "bundle.pem"
+            bundle.write_text(SYSTEM_BUNDLE.read_text() + cloud.ca_file.read_text())
+            namespaces.bind(bundle, SYSTEM_BUNDLE)
+        return _race(cloud, contenders, runs)
 
 
 def _race(cloud: Cloud, contenders: list[Contender], runs: int) -> dict[tuple[str, str], Result]:

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
-import functools
 import os
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-from support import process
-
-CLONE_NEWNS = 0x20000
 
 
 @dataclass
@@ -51,27 +43,3 @@ def peak_mib(command: Sequence[str], env: Mapping[str, str]) -> float:
     with tempfile.NamedTemporaryFile("r") as report:
         time_once(["/usr/bin/time", "--format=%M", f"--output={report.name}", *command], env)
         return int(report.read()) / 1024
-
-
-@functools.cache
-def _leave_the_machines_mounts() -> None:
-    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS):
-        raise OSError(ctypes.get_errno(), "cannot make a mount namespace")
-    process.run(["mount", "--make-rprivate", "/"]).expect(0)
-
-
-@contextlib.contextmanager
-def mounted(target: Path, *source: str | Path) -> Iterator[None]:
-    """Lasts for the block. Only this thread and the processes that it starts see it."""
-    _leave_the_machines_mounts()
-    process.run(["mount", *source, target]).expect(0)
-    try:
-        yield
-    finally:
-        process.run(["umount", target]).expect(0)
-
-
-def run_in_memory(root: Path) -> contextlib.AbstractContextManager[None]:
-    """Makes the root's /run a tmpfs, as on a real machine. The rest stays on disk."""
-    (root / "run").mkdir()
-    return mounted(root / "run", "-t", "tmpfs", "tmpfs")
