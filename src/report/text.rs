@@ -1,6 +1,7 @@
 //! A report for people: the changes as a diff.
 
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
+use similar::algorithms::{Capture, Replace, myers};
 
 use super::{Action, Change, Report};
 
@@ -116,9 +117,13 @@ pub fn one_line(text: &str) -> String {
 }
 
 fn diff(before: &str, after: &str) -> String {
-    let lines = TextDiff::from_lines(before, after);
-    let changed = lines
-        .iter_all_changes()
+    let [old, new] = [before, after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    // `TextDiff` picks its algorithm at run time, which links them all: 300 kB.
+    let mut edits = Replace::new(Capture::new());
+    let Ok(()) = myers::diff(&mut edits, &old, 0..old.len(), &new, 0..new.len());
+    let edits = edits.into_inner().into_ops();
+    let changed = (edits.iter())
+        .flat_map(|edit| edit.iter_changes(&old, &new))
         .filter(|line| line.tag() != ChangeTag::Equal);
     changed
         .map(|line| format!("    {}{}\n", line.tag(), line.value().trim_end()))
