@@ -1,5 +1,6 @@
 //! The machine's files, or a scratch copy of them under `--root`.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -88,6 +89,13 @@ impl Root {
         replace(&path, text, durability).with_context(|| format!("cannot write {}", path.display()))
     }
 
+    /// Clears what a killed write left, for a file that will not be written again.
+    pub fn clear_draft(&self, path: &str) {
+        let path = self.entry(path);
+        // Nearly always there is none, and no daemon reads one.
+        _ = fs::remove_file(path.with_file_name(draft_name(path.file_name().unwrap_or_default())));
+    }
+
     /// Removes the file if it is there.
     pub fn remove(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = self.entry(path);
@@ -95,6 +103,11 @@ impl Root {
             .map(drop)
             .with_context(|| format!("cannot remove {}", path.display()))
     }
+}
+
+/// A fixed name, so that what a killed run left behind is cleared by the next.
+fn draft_name(name: &OsStr) -> String {
+    format!(".{}.zonetag-new", name.display())
 }
 
 /// Turns "no such file" into `None`.
@@ -142,8 +155,7 @@ fn replace(path: &Path, text: &str, durability: Durability) -> io::Result<()> {
         return Err(ErrorKind::InvalidFilename.into());
     };
     make_directory(directory)?;
-    // A fixed name, so that what a killed run left behind is cleared by the next.
-    let draft_name = format!(".{}.zonetag-new", name.display());
+    let draft_name = draft_name(name);
     if_present(fs::remove_file(directory.join(&draft_name)))?;
     let mut draft = tempfile::Builder::new()
         .prefix(&draft_name)

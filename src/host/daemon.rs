@@ -8,7 +8,7 @@ use crate::failure::Failure;
 use crate::report::Change;
 use crate::root::Root;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Daemon {
     Resolved,
@@ -21,14 +21,14 @@ pub enum Daemon {
 
 impl Daemon {
     pub fn is_running(self, root: &Root) -> bool {
-        let signs: &[&str] = match self {
-            Self::Resolved => &["/run/systemd/resolve/io.systemd.Resolve"],
-            Self::NetworkManager => &["/run/NetworkManager/devices"],
-            Self::ChronySources | Self::Chrony => &["/run/chrony/chronyd.sock"],
-            Self::Timesyncd => &["/run/systemd/timesync"],
+        let sign = match self {
+            Self::Resolved => "/run/systemd/resolve/resolv.conf",
+            Self::NetworkManager => "/run/NetworkManager/devices",
+            Self::ChronySources | Self::Chrony => "/run/chrony/chronyd.sock",
+            Self::Timesyncd => "/run/systemd/timesync",
         };
         // Only root may look into /run/chrony, and a dry run needs no root.
-        (signs.iter()).any(|sign| root.path(sign).try_exists().unwrap_or(true))
+        root.path(sign).try_exists().unwrap_or(true)
     }
 
     fn part(self) -> Part {
@@ -71,11 +71,12 @@ pub async fn tell_untold(host: &mut Host<'_>, part: Part) -> Result<(), Failure>
             let command = daemon.command(host.root);
             if let ["systemctl", _, unit] = command[..] {
                 // Or the sixth restart in ten seconds would leave the daemon stopped.
-                host.command(&["systemctl", "reset-failed", unit]).await?;
+                // It fails only for a unit that is not loaded, and so is not running.
+                _ = host.command(&["systemctl", "reset-failed", unit]).await;
             }
             run(host, &command).await?;
         }
-        host.ledger.boot.untold.remove(&daemon);
+        host.ledger.boot.untold.retain(|it| *it != daemon);
         host.save()?;
     }
     Ok(())

@@ -132,7 +132,8 @@ impl Plan {
         for edit in self.edits {
             let changes = edit.before != edit.after;
             if changes && host.root.is_live() {
-                host.ledger.boot.untold.extend(edit.claim.reader);
+                let untold = &mut host.ledger.boot.untold;
+                untold.extend(edit.claim.reader.filter(|it| !untold.contains(it)));
             }
             if edit.wanted {
                 let claims = host.ledger.claims_beside(&edit.path);
@@ -209,6 +210,9 @@ fn withdrawing(path: &str, claim: Claim, before: Option<String>) -> Edit {
 
 fn carry_out(root: &Root, edit: &Edit) -> anyhow::Result<()> {
     let path = &edit.path;
+    if !edit.wanted {
+        root.clear_draft(path);
+    }
     match &edit.after {
         after if *after == edit.before => {}
         Some(text) if is_volatile(path) => root.write(path, text, Durability::Cached)?,

@@ -1,30 +1,31 @@
-//! Routes, rules and addresses, by netlink. The kernel answers at once, so nothing here waits.
+//! The kernel's routes, rules and addresses.
 
 use std::fmt;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net};
-use rtnetlink::packet_core::{
-    NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
+use nix::libc::{
+    AF_INET, IFLA_AF_SPEC, RTM_DELADDR, RTM_DELROUTE, RTM_GETADDR, RTM_GETROUTE, RTM_GETRULE,
+    RTM_NEWADDR, RTM_NEWROUTE, RTM_SETLINK,
 };
+use rtnetlink::packet_core::DefaultNla;
+use rtnetlink::packet_route::AddressFamily;
 use rtnetlink::packet_route::address::{
     AddressAttribute, AddressHeaderFlags, AddressMessage, AddressScope,
 };
-use rtnetlink::packet_route::link::{
-    AfSpecInet, AfSpecUnspec, InetDevConf, LinkAttribute, LinkMessage,
-};
+use rtnetlink::packet_route::link::LinkHeader;
 use rtnetlink::packet_route::route::{
     RouteAddress, RouteAttribute, RouteFlags, RouteMessage, RouteScope, RouteType,
 };
-use rtnetlink::packet_route::rule::RuleMessage;
-use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage as Message};
-use rtnetlink::sys::{Socket, protocols::NETLINK_ROUTE};
+use rtnetlink::packet_route::rule::RuleHeader;
+
+use super::netlink::{Message, Netlink, bytes_of};
 
 pub const MAIN_TABLE: u32 = 254;
 pub const LOCAL_TABLE: u32 = 255;
-/// The kernel fills at most this much for one read.
-const REPLY_BYTES: usize = 32 << 10;
+const IFLA_INET_CONF: u16 = 1;
+const IPV4_DEVCONF_PROMOTE_SECONDARIES: u16 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Hop {
@@ -54,22 +55,23 @@ pub struct Address {
 }
 
 pub struct Kernel {
-    socket: Socket,
+    netlink: Netlink,
 }
 
 impl Kernel {
     pub fn open() -> io::Result<Self> {
-        Socket::new(NETLINK_ROUTE).map(|socket| Self { socket })
+        Netlink::open().map(|netlink| Self { netlink })
     }
 
     /// Those of global scope.
     pub fn addresses(&self) -> io::Result<Vec<Address>> {
-        let replies = self.request(Message::GetAddress(AddressMessage::default()), NLM_F_DUMP)?;
-        let addresses = replies.iter().filter_map(|reply| match reply {
-            Message::NewAddress(message) => parse_address(message),
-            _ => None,
-        });
-        Ok(addresses.collect())
+        let replies = self
+            .netlink
+            .dump(Message::of(RTM_GETADDR, &AddressMessage::default()))?;
+        Ok(replies
+            .iter()
+            .filter_map(|reply| parse_address(&reply.parse()?))
+            .collect())
     }
 
     /// Unicast routes, in every table.
@@ -90,7 +92,7 @@ impl Kernel {
 
     pub fn restore(&self, mut message: RouteMessage) -> io::Result<()> {
         message.header.flags &= RouteFlags::Onlink;
-        self.create(Message::NewRoute(message))
+        self.netlink.create(Message::of(RTM_NEWROUTE, &message))
     }
 
     /// An IPv4 route goes in front of others with its destination and metric; none is replaced.
@@ -102,21 +104,23 @@ impl Kernel {
             Hop::Via(_) => message.header.flags = RouteFlags::Onlink,
             _ => message.header.scope = RouteScope::Link,
         }
-        self.create(Message::NewRoute(message))
+        self.netlink.create(Message::of(RTM_NEWROUTE, &message))
     }
 
     pub fn remove_route(&self, route: &Route) -> io::Result<()> {
         let mut message = route_message(route);
         message.header.scope = RouteScope::NoWhere;
-        self.delete(Message::DelRoute(message))
+        self.netlink.delete(Message::of(RTM_DELROUTE, &message))
     }
 
     /// Whether there is any rule beyond those that the kernel starts with.
     pub fn has_policy_rules(&self, destination: IpAddr) -> io::Result<bool> {
-        let mut query = RuleMessage::default();
-        query.header.family = family(destination);
+        let query = RuleHeader {
+            family: family(destination),
+            ..RuleHeader::default()
+        };
         let standard = if destination.is_ipv4() { 3 } else { 2 };
-        Ok(self.request(Message::GetRule(query), NLM_F_DUMP)?.len() != standard)
+        Ok(self.netlink.dump(Message::of(RTM_GETRULE, &query))?.len() != standard)
     }
 
     /// The table that would route a packet. Nothing is sent.
@@ -134,24 +138,13 @@ impl Kernel {
             query.header.source_prefix_length = query.header.destination_prefix_length;
             query.attributes.push(RouteAttribute::Source(source.into()));
         }
-        match self.request(Message::GetRoute(query), NLM_F_ACK)?.first() {
-            Some(Message::NewRoute(reply)) => Ok(table_of(reply)),
-            _ => Err(io::ErrorKind::InvalidData.into()),
-        }
+        let replies = self.netlink.call(Message::of(RTM_GETROUTE, &query))?;
+        let reply = replies.first().and_then(Message::parse);
+        Ok(table_of(&reply.ok_or(io::ErrorKind::InvalidData)?))
     }
 
     pub fn add_address(&self, link: u32, net: Ipv4Net, label: Option<String>) -> io::Result<()> {
-        // Otherwise the end of the lease would take every other address in its subnet along.
-        let mut settings = InetDevConf::default();
-        settings.promote_secondaries = 1;
-        let mut change = LinkMessage::default();
-        change.header.index = link;
-        let ipv4 = AfSpecUnspec::Inet(vec![AfSpecInet::DevConfRequest(settings)]);
-        change
-            .attributes
-            .push(LinkAttribute::AfSpecUnspec(vec![ipv4]));
-        self.request(Message::SetLink(change), NLM_F_ACK)?;
-
+        self.promote_secondaries(link)?;
         let mut message = address_message(link, net);
         if net.prefix_len() < 31 {
             // networkd 252 spins on an address that differs from its own by this.
@@ -162,71 +155,42 @@ impl Kernel {
         message
             .attributes
             .extend(label.map(AddressAttribute::Label));
-        self.create(Message::NewAddress(message))
+        self.netlink.create(Message::of(RTM_NEWADDR, &message))
     }
 
     pub fn remove_address(&self, link: u32, net: Ipv4Net) -> io::Result<()> {
-        self.delete(Message::DelAddress(address_message(link, net)))
+        self.netlink
+            .delete(Message::of(RTM_DELADDR, &address_message(link, net)))
+    }
+
+    /// Otherwise the end of the lease would take every other address in its subnet along.
+    /// The units cannot write to /proc/sys.
+    fn promote_secondaries(&self, link: u32) -> io::Result<()> {
+        let path = [
+            IFLA_AF_SPEC,
+            AF_INET as u16,
+            IFLA_INET_CONF,
+            IPV4_DEVCONF_PROMOTE_SECONDARIES,
+        ];
+        let nest = |inner, &kind| bytes_of(&DefaultNla::new(kind, inner));
+        let setting = path.iter().rfold(1u32.to_ne_bytes().to_vec(), nest);
+        let header = bytes_of(&LinkHeader {
+            index: link,
+            ..LinkHeader::default()
+        });
+        self.netlink
+            .call(Message::new(RTM_SETLINK, [header, setting].concat()))
+            .map(drop)
     }
 
     fn route_messages(&self) -> io::Result<Vec<RouteMessage>> {
-        let replies = self.request(Message::GetRoute(RouteMessage::default()), NLM_F_DUMP)?;
-        let messages = replies.into_iter().filter_map(|reply| match reply {
-            Message::NewRoute(message) if message.header.kind == RouteType::Unicast => {
-                Some(message)
-            }
-            _ => None,
-        });
-        Ok(messages.collect())
-    }
-
-    /// A daemon may have got there first.
-    fn create(&self, message: Message) -> io::Result<()> {
-        match self.request(message, NLM_F_ACK | NLM_F_CREATE) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
-            _ => Ok(()),
-        }
-    }
-
-    fn delete(&self, message: Message) -> io::Result<()> {
-        use nix::libc::{EADDRNOTAVAIL, ENODEV, ESRCH};
-        match self.request(message, NLM_F_ACK) {
-            Err(error) if !matches!(error.raw_os_error(), Some(ESRCH | EADDRNOTAVAIL | ENODEV)) => {
-                Err(error)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn request(&self, message: Message, flags: u16) -> io::Result<Vec<Message>> {
-        let mut packet = NetlinkMessage::from(message);
-        packet.header.flags = NLM_F_REQUEST | flags;
-        packet.finalize();
-        let mut bytes = vec![0; packet.buffer_len()];
-        packet.serialize(&mut bytes);
-        self.socket.send(&bytes, 0)?;
-
-        let mut replies = Vec::new();
-        let mut bytes = Vec::with_capacity(REPLY_BYTES);
-        loop {
-            bytes.clear();
-            self.socket.recv(&mut bytes, 0)?;
-            let mut rest = &bytes[..];
-            while let Some(length) = rest.first_chunk().map(|bytes| u32::from_ne_bytes(*bytes)) {
-                match NetlinkMessage::deserialize(rest).map(|reply| reply.payload) {
-                    Ok(NetlinkPayload::InnerMessage(reply)) => replies.push(reply),
-                    Ok(NetlinkPayload::Error(error)) if error.code.is_some() => {
-                        return Err(error.to_io());
-                    }
-                    Ok(_) => return Ok(replies),
-                    // Some other program's exotic entry, which is none of zonetag's business.
-                    Err(error) => log::debug!("skipping a netlink message: {error}"),
-                }
-                rest = rest
-                    .get(length.max(1).next_multiple_of(4) as usize..)
-                    .unwrap_or(&[]);
-            }
-        }
+        let replies = self
+            .netlink
+            .dump(Message::of(RTM_GETROUTE, &RouteMessage::default()))?;
+        let messages = replies.iter().filter_map(Message::parse::<RouteMessage>);
+        Ok(messages
+            .filter(|message| message.header.kind == RouteType::Unicast)
+            .collect())
     }
 }
 

@@ -20,10 +20,10 @@ use crate::root::{Durability, Root};
 pub struct ThisBoot {
     pub files: BTreeMap<String, Claim>,
     /// Daemons whose files changed, and that have not been told yet.
-    pub untold: BTreeSet<Daemon>,
+    pub untold: Vec<Daemon>,
     pub routes: BTreeSet<IpNet>,
-    /// By link. A flap can take away the default route that names them.
-    pub gateways: BTreeMap<String, BTreeSet<IpAddr>>,
+    /// Each with its link. A flap can take away the default route that names them.
+    pub gateways: Vec<(String, IpAddr)>,
     /// The servers that answered when DNS was last switched.
     pub dns: Vec<IpAddr>,
     pub link_domains: Option<LinkDomains>,
@@ -84,6 +84,11 @@ impl Ledger {
             Durability::Synced,
         )
         .and(boot)
+    }
+
+    pub fn clear_drafts(root: &Root) {
+        root.clear_draft(ThisBoot::PATH);
+        root.clear_draft(Lasting::PATH);
     }
 
     pub fn claims(&self) -> impl Iterator<Item = (&String, &Claim)> {

@@ -11,6 +11,7 @@ mod dns;
 mod files;
 mod kernel;
 mod ledger;
+mod netlink;
 mod network;
 mod ntp;
 pub(crate) mod program;
@@ -43,6 +44,9 @@ pub async fn apply(run: &Run, facts: &Facts, fabric: &Fabric, settings: &Setting
 
 /// Takes back all host settings, with no config and no network. The caller holds the host's turn.
 pub async fn revert(run: &Run) -> Outcome {
+    if !run.dry_run {
+        Ledger::clear_drafts(&run.root);
+    }
     work(run, &Fabric::default(), async |host| host.withdraw().await).await
 }
 

@@ -1,8 +1,8 @@
 //! The units that run zonetag again.
 
 use super::daemon::{self, has_systemd};
-use super::network::{Manager, Network};
-use super::{Host, program, routes};
+use super::network::{Link, Manager, Network};
+use super::{Host, program};
 use crate::failure::Failure;
 use crate::run::Run;
 use crate::settings::Settings;
@@ -29,18 +29,15 @@ pub async fn converge(
         || settings.dns.is_some()
         || settings.search.is_some()
         || host.ledger.lasting.address.is_some();
-    let elsewhere = network
-        .primary()
-        .is_some_and(|link| !matches!(link.manager, Manager::Networkd(_)))
-        || host.root.exists(routes::REPLAY)
-        || settings.routes.iter().any(|route| {
-            // A link that is down, or has yet to appear.
-            route
-                .value
-                .dev
-                .as_ref()
-                .is_some_and(|name| network.link_named(name).is_none_or(|link| !link.ready))
-        });
+    let is_unwatched = |link: &Link| !matches!(link.manager, Manager::Networkd(_));
+    let mut named = settings
+        .routes
+        .iter()
+        .filter_map(|route| route.value.dev.as_deref());
+    let elsewhere = network.primary().is_some_and(is_unwatched)
+        // It may have yet to appear.
+        || named.any(|name| network.link_named(name).is_none_or(is_unwatched))
+        || (network.links.iter()).any(|link| is_unwatched(link) && leads_to_a_gateway(link, settings));
     let listening = host.ledger.boot.listening;
     let needed = on_a_link && (elsewhere || listening);
     if needed != listening && is_installed(host.run, SOCKET).await? {
@@ -49,6 +46,11 @@ pub async fn converge(
         host.ledger.boot.listening = needed;
     }
     Ok(())
+}
+
+fn leads_to_a_gateway(link: &Link, settings: &Settings) -> bool {
+    let mut gateways = settings.routes.iter().filter_map(|route| route.value.via);
+    gateways.any(|gateway| link.addresses.iter().any(|it| it.net.contains(&gateway)))
 }
 
 async fn is_installed(run: &Run, unit: &str) -> Result<bool, Failure> {

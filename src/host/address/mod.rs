@@ -13,7 +13,6 @@ mod network_manager;
 mod networkd;
 mod take;
 
-use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::SystemTime;
 
@@ -36,7 +35,7 @@ pub use locating::locating_addresses;
 const FALLBACK_METRIC: u32 = 4096;
 const RTPROT_STATIC: u8 = 4;
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Assignment {
     link: String,
     address: Ipv4Net,
@@ -63,7 +62,7 @@ pub struct Taken {
 #[serde(default)]
 pub struct Live {
     /// By netlink, in this boot.
-    added: BTreeSet<Assignment>,
+    added: Vec<Assignment>,
     rolled_back_at: Option<SystemTime>,
 }
 
@@ -114,7 +113,7 @@ async fn from_pool(
         instance_id: facts.instance_id.clone(),
         machine_id: machine_id
             .map(|id| id.trim().to_owned())
-            .filter(|id| id.len() == 32),
+            .filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit())),
         mac: link.mac_text(),
     };
     let name = link.name.clone();
@@ -230,7 +229,7 @@ fn remove_added(
                 host.changed(added.change(true, false));
             }
         }
-        host.ledger.boot.address.added.remove(&added);
+        host.ledger.boot.address.added.retain(|it| *it != added);
     }
     Ok(())
 }

@@ -39,9 +39,10 @@ pub async fn take(
         if host.acts() {
             check(host, link, assignment).await?;
             // An address that the link had already is not zonetag's to remove.
-            host.ledger.boot.address.added.extend(
-                (in_force || present.is_none_or(|it| it.leased)).then(|| assignment.clone()),
-            );
+            let added = &mut host.ledger.boot.address.added;
+            if (in_force || present.is_none_or(|it| it.leased)) && !added.contains(assignment) {
+                added.push(assignment.clone());
+            }
             host.save()?;
             add(link, assignment).with_context(|| format!("cannot add {}", assignment.address))?;
         }
@@ -52,6 +53,9 @@ pub async fn take(
             });
         }
         if let Err(failure) = verify_and_keep(host, link, &wanted, source).await {
+            if !host.acts() {
+                return Err(failure);
+            }
             roll_back(host, earlier, link, source).await?;
             return Err(failure.context(format!("{} was rolled back", assignment.address)));
         }

@@ -59,7 +59,7 @@ pub async fn converge(
     let plan = files::Plan::new(host, Part::Dns, files)?;
     if host.root.is_live() && host.ledger.boot.dns != wanted.servers {
         if plan.changes_anything() && !wanted.servers.is_empty() {
-            probe::any_answers(host.run.deadline, wanted).await?;
+            check_servers(host, wanted).await?;
         }
         host.ledger.boot.dns = wanted.servers.to_vec();
     }
@@ -70,6 +70,19 @@ pub async fn converge(
     let under_resolved = (writer == Writer::Resolved).then_some(wanted);
     resolved::set_link_domains(host, network, under_resolved).await?;
     under_resolved.map_or(Ok(()), |wanted| resolved::read_back(host, wanted))
+}
+
+async fn check_servers(host: &mut Host<'_>, wanted: Wanted<'_>) -> Result<(), Failure> {
+    let answered = probe::any_answers(host.run.deadline, wanted).await;
+    let path_will_change = host.run.dry_run && !host.outcome.changes.is_empty();
+    if answered.is_err() && path_will_change {
+        host.outcome.note(
+            "none of the zone's DNS servers answers now; a real run asks again once the routes \
+             and the address are set, and switches only if one answers",
+        );
+        return Ok(());
+    }
+    answered
 }
 
 fn writer(root: &Root, resolv_conf: Option<&str>) -> Writer {

@@ -13,13 +13,12 @@ use anyhow::Context;
 
 use super::files::{self, Part};
 use super::kernel::{Kernel, Route};
-use super::network::{Manager, Network};
+use super::network::Network;
 use super::{Host, joined};
 use crate::failure::{Exit, Failure};
 use crate::report::Change;
 use crate::settings::{self, Sourced};
 use plan::Plan;
-pub use replay::REPLAY;
 
 /// Marks zonetag's routes: `ip route show proto 200`.
 pub const PROTOCOL: u8 = 200;
@@ -52,8 +51,10 @@ async fn change_kernel(
     plan: &mut Plan,
 ) -> Result<(), Failure> {
     let kernel = Kernel::open().context("cannot open a netlink socket")?;
-    let destinations = || plan.routes.iter().map(|route| route.value.to);
-    host.ledger.boot.routes.extend(destinations());
+    // A destination stays on record for the whole boot, and its route is removed each time it
+    // returns: networkd goes on restoring those of a drop-in that it has read, even once that is gone.
+    let destinations = plan.routes.iter().map(|route| route.value.to);
+    host.ledger.boot.routes.extend(destinations);
     host.ledger.boot.gateways = plan.gateways.clone();
     host.save()?;
 
@@ -91,12 +92,6 @@ async fn change_kernel(
             remove(&kernel, route)?;
         }
         host.changed(change(network, route, Some(route.to_string()), None));
-    }
-    // networkd goes on restoring the routes of a drop-in that it has read, even once the file is
-    // gone. Their destinations stay on record, so that they are removed each time they return.
-    if !(network.links.iter()).any(|link| matches!(link.manager, Manager::Networkd(_))) {
-        let placed = plan.routes.iter().map(|route| route.value.to);
-        host.ledger.boot.routes = placed.chain(plan.waiting.iter().copied()).collect();
     }
     shadow::report(host, &kernel, network, &plan.routes);
     Ok(())

@@ -20,10 +20,10 @@ pub struct Plan {
     pub routes: Vec<Sourced<Route>>,
     pub stale: Vec<Route>,
     /// Destinations whose link or gateway is not there yet. What they have is left alone.
-    pub waiting: BTreeSet<IpNet>,
+    waiting: BTreeSet<IpNet>,
     /// Destinations that turned out not to work.
     pub refused: BTreeSet<IpNet>,
-    pub gateways: BTreeMap<String, BTreeSet<IpAddr>>,
+    pub gateways: Vec<(String, IpAddr)>,
     pub outcome: Outcome,
     present: BTreeSet<Route>,
 }
@@ -68,11 +68,9 @@ impl Plan {
             }
         }
         let metadata = fabric.metadata.map(|address| address.ip());
-        let services: BTreeSet<IpAddr> = fabric.protected.iter().copied().chain(metadata).collect();
-        for service in services
-            .into_iter()
-            .filter(|service| !service.is_loopback())
-        {
+        let metadata = metadata.filter(|address| !fabric.protected.contains(address));
+        let services = fabric.protected.iter().copied().chain(metadata);
+        for service in services.filter(|service| !service.is_loopback()) {
             plan.protect(&foreign, service);
         }
         let kept: BTreeSet<Route> = plan.routes.iter().map(|route| route.value).collect();
@@ -168,12 +166,14 @@ struct Paths<'a> {
     primary: Option<&'a Link>,
     defaults: Vec<Route>,
     direct: Vec<Route>,
-    remembered: BTreeMap<String, BTreeSet<IpAddr>>,
+    remembered: Vec<(String, IpAddr)>,
 }
 
 impl<'a> Paths<'a> {
     fn new(network: &'a Network, ledger: &ThisBoot) -> Self {
-        let is_direct = |route: &Route| route.hop == Hop::Direct && route.protocol != PROTOCOL;
+        let is_direct = |route: &Route| {
+            route.hop == Hop::Direct && route.table == MAIN_TABLE && route.protocol != PROTOCOL
+        };
         Self {
             network,
             primary: network.primary(),
@@ -276,10 +276,9 @@ impl<'a> Paths<'a> {
             .map(|route| route.hop);
         let remembered = self
             .remembered
-            .get(&link.name)
-            .into_iter()
-            .flatten()
-            .copied();
+            .iter()
+            .filter(|(name, _)| *name == link.name);
+        let remembered = remembered.map(|&(_, gateway)| gateway);
         let known = link
             .router
             .into_iter()
@@ -290,9 +289,12 @@ impl<'a> Paths<'a> {
             .or(known)
             .or(link.point_to_point.then_some(Hop::Direct));
         if let Some(Hop::Via(gateway)) = hop {
-            let gateways = self.remembered.entry(link.name.clone()).or_default();
-            gateways.retain(|other| !fits(other));
-            gateways.insert(gateway);
+            let entry = (link.name.clone(), gateway);
+            if !self.remembered.contains(&entry) {
+                self.remembered
+                    .retain(|(name, other)| *name != link.name || !fits(other));
+                self.remembered.push(entry);
+            }
         }
         hop.ok_or_else(|| {
             let (name, version) = (&link.name, if like.is_ipv4() { 4 } else { 6 });

@@ -1,5 +1,5 @@
-//! Hooks that put the routes back when NetworkManager or dhclient brings a link up.
-//! They need neither systemd nor the metadata service, and do nothing after a reboot.
+//! The routes as `ip` commands, for zonetag-host.service and for hooks that run when NetworkManager
+//! or dhclient brings a link up. They need neither the config nor the metadata service.
 
 use super::PROTOCOL;
 use crate::host::Host;
@@ -8,26 +8,27 @@ use crate::host::kernel::{Hop, Route};
 use crate::host::network::{Link, Manager, Network};
 use crate::settings::Sourced;
 
-pub const REPLAY: &str = "/run/zonetag/routes";
+const REPLAY: &str = "/run/zonetag/routes";
 const DISPATCHER_HOOK: &str = "/etc/NetworkManager/dispatcher.d/50-zonetag";
 const DHCLIENT_HOOK: &str = "/etc/dhcp/dhclient-exit-hooks.d/zonetag-routes";
 
 pub fn files(host: &mut Host, network: &Network, routes: &[Sourced<Route>]) -> Vec<File> {
     let (mut commands, mut dispatcher, mut dhclient) = (String::new(), false, false);
     for Sourced { value: route, .. } in routes {
-        let link = network.link(route.link);
-        let Some(link) = link.filter(|link| !matches!(link.manager, Manager::Networkd(_))) else {
+        let Some(link) = network.link(route.link) else {
             continue;
         };
+        match link.manager {
+            Manager::Networkd(_) if network.is_scratch => continue,
+            Manager::Networkd(_) => {}
+            Manager::NetworkManager(_) => dispatcher = true,
+            Manager::Ifupdown(_) | Manager::Nobody => dhclient = true,
+        }
         match command(route, link) {
             Some(command) => commands += &command,
             None => host
                 .outcome
                 .note("routes without `via` wait for a live run, which can see the gateway"),
-        }
-        match link.manager {
-            Manager::NetworkManager(_) => dispatcher = true,
-            _ => dhclient = true,
         }
     }
     if commands.is_empty() {

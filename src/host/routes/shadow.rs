@@ -1,6 +1,5 @@
 //! Telling the user when a policy rule sends a route's traffic to another table.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -13,12 +12,12 @@ use crate::settings::Sourced;
 const MOST_LISTED: usize = 5;
 
 pub fn report(host: &mut Host, kernel: &Kernel, network: &Network, routes: &[Sourced<Route>]) {
-    let mut has_rules = BTreeMap::new();
-    let mut by_table: BTreeMap<u32, Vec<IpNet>> = BTreeMap::new();
+    let mut has_rules = [None; 2];
+    let mut by_table: Vec<(u32, Vec<IpNet>)> = Vec::new();
     for Sourced { value: route, .. } in routes {
         let sample = sample(route.to);
-        let rules = has_rules.entry(sample.is_ipv4());
-        if !*rules.or_insert_with(|| kernel.has_policy_rules(sample).unwrap_or(false)) {
+        let rules = &mut has_rules[usize::from(sample.is_ipv4())];
+        if !*rules.get_or_insert_with(|| kernel.has_policy_rules(sample).unwrap_or(false)) {
             continue;
         }
         // A connection is routed twice: to pick its source address, and then from that address.
@@ -33,7 +32,10 @@ pub fn report(host: &mut Host, kernel: &Kernel, network: &Network, routes: &[Sou
             .into_iter()
             .flat_map(|from| kernel.table_for(sample, from));
         if let Some(table) = tables.find(|table| ![MAIN_TABLE, LOCAL_TABLE].contains(table)) {
-            by_table.entry(table).or_default().push(route.to);
+            match by_table.iter_mut().find(|(known, _)| *known == table) {
+                Some((_, destinations)) => destinations.push(route.to),
+                None => by_table.push((table, vec![route.to])),
+            }
         }
     }
     for (table, destinations) in by_table {
