@@ -13,6 +13,10 @@ RESTART = {
 }
 DAEMONS = "systemd-networkd systemd-resolved NetworkManager chrony"
 ETC = "find /etc -type f ! -name '.*' -exec md5sum {} + | sort -k2"
+NO_RERUN_FOR_A_WHILE = """
+    last() { journalctl --unit zonetag-host.service --lines 1 --output short-monotonic; }
+    test "$(last; sleep 2)" = "$(last)"
+"""
 CASES = [*((manager, None) for manager in MANAGERS), ("NetworkManager", True)]
 
 
@@ -77,6 +81,10 @@ def test_applying_and_withdrawing_disturb_nothing_else(manager):
             assert zone.changes(guest) == []
             assert guest.output(f"systemctl show -p InvocationID {DAEMONS}") == started
 
+            # A rerun does not set off another.
+            guest.network.stop_dhcp()
+            zone.eventually(lambda: guest.run(NO_RERUN_FOR_A_WHILE).code == 0, "reruns to end")
+
             guest.configure(STATIC)
             assert zone.changes(guest)
             guest.configure(STATIC + SETTINGS)
@@ -111,7 +119,8 @@ def test_routes_survive_a_restart_of_networkd_on_a_real_kernel():
         guest.install_zonetag(STATIC + SETTINGS)
         output = guest.boot_vm("""
             settle() { /lib/systemd/systemd-networkd-wait-online --ipv4; sleep 3; }
-            show() { echo "$1:" $( (ip route show proto 200; ip -6 route show proto 200) | cut -d' ' -f1); }
+            own() { ip route show proto 200; ip -6 route show proto 200; }
+            show() { echo "$1:" $(own | cut -d' ' -f1); }
             until systemctl -q is-active zonetag; do sleep 1; done
             show applied
             systemctl stop zonetag-link.path
@@ -125,7 +134,7 @@ def test_routes_survive_a_restart_of_networkd_on_a_real_kernel():
             echo "state:" $(grep ADMIN_STATE /run/systemd/netif/links/2)
             zonetag revert >/dev/null
             ip link set eth0 down; ip link set eth0 up; settle
-            for _ in $(seq 60); do [ -n "$(ip route show proto 200)" ] && sleep 1; done
+            for _ in $(seq 60); do [ -n "$(own)" ] && sleep 1; done
             show reverted
         """)
     lines = output.splitlines()

@@ -98,7 +98,9 @@ class Image:
         for path, text in COMMON_FILES.items():
             self.write(path, text)
         for path, text in NETWORK_FILES[manager].items():
-            self.write(path, text, mode=0o644 if path.endswith(".network") else 0o600)
+            self.write(
+                path, text, mode=0o600 if path.endswith((".yaml", ".nmconnection")) else 0o644
+            )
         self.new_machine_id()
         if manager != "cloud-init":
             self.write("/etc/cloud/cloud-init.disabled", "")

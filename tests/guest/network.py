@@ -60,8 +60,10 @@ class Network:
         answers = [f"--address=/#/{answer}"] if answer else []
         self._dnsmasq(f"dns-{address}", f"--listen-address={address}", *answers)
 
-    def start_dhcp(self, lease: str = LEASED, dns: str = GATEWAY, ntp: str = GATEWAY) -> None:
-        options = {"T1": RENEWAL_SECONDS, "router": GATEWAY, "domain-name": CLOUD_DOMAIN}
+    def start_dhcp(
+        self, lease: str = LEASED, gateway: str = GATEWAY, dns: str = GATEWAY, ntp: str = GATEWAY
+    ) -> None:
+        options = {"T1": RENEWAL_SECONDS, "router": gateway, "domain-name": CLOUD_DOMAIN}
         options |= {"dns-server": dns, "ntp-server": ntp}
         self.stop_dhcp()
         self._dhcp = self._dnsmasq(

@@ -1,0 +1,168 @@
+"""The units at boot: what they may delay, and how they retry."""
+
+import pytest
+
+from guest import GATEWAY, Guest, eventually, zone
+from simulator import Aws, faults
+
+ZONE = "topology-zone"
+
+
+@pytest.fixture
+def aws(start):
+    return start(Aws(tls=True, tls_names=[GATEWAY]))
+
+
+@pytest.fixture
+def machine(aws):
+    return aws.launch()
+
+
+@pytest.fixture
+def guest(machine):
+    with Guest() as guest:
+        guest.install_zonetag("[zones.eu-west-1a]\n" + zone.SETTINGS)
+        guest.attach(machine)
+        yield guest
+
+
+def moment(guest, unit, event):
+    return int(guest.output(f"systemctl show --value -p {event}TimestampMonotonic {unit}")) / 1e6
+
+
+def state(guest):
+    return guest.output("systemctl show --value -p SubState zonetag.service")
+
+
+def test_a_workload_that_waits_for_the_network_starts_with_the_zones_settings(guest, machine):
+    workload = """
+        [Unit]
+        Wants=network-online.target
+        After=network-online.target
+        [Service]
+        Type=oneshot
+        EnvironmentFile=/run/zonetag/facts.env
+        ExecStart=sh -c '(printenv TOPOLOGY_ZONE; ip route; getent hosts first.test.) >/run/seen'
+        [Install]
+        WantedBy=multi-user.target
+    """
+    guest.write("/etc/systemd/system/workload.service", workload)
+    guest.image.run("systemctl enable workload")
+    guest.boot()
+    guest.run("cat /run/seen").expect(0, "eu-west-1a", "10.50.0.0/16", zone.ZONE_ANSWER)
+    guest.wait_for_zonetag()
+    assert machine.tags[ZONE] == "eu-west-1a"
+    assert guest.output("systemctl list-units --failed --no-legend 'zonetag*'") == ""
+
+
+def test_a_hung_api_does_not_delay_boot(aws, guest, machine):
+    aws.inject(faults.Hang(), service="api", times=None)
+    guest.boot()
+    eventually(lambda: aws.log.names("api"), "a call to the API")
+    assert state(guest) == "start", "multi-user.target was reached while zonetag still waited"
+    zone.expect_applied(guest)
+
+    # Nor does it hold up a rerun for a link.
+    zone.flap(guest)
+    zone.expect_applied(guest)
+
+    aws.script.clear()
+    guest.wait_for_zonetag()
+    assert machine.tags[ZONE] == "eu-west-1a"
+
+
+def test_hung_metadata_delays_boot_by_ten_seconds_at_most(aws, guest, machine):
+    aws.inject(faults.Hang(), service="metadata", times=None)
+    guest.boot()
+    early = "zonetag-early.service"
+    assert 5 < moment(guest, early, "ActiveEnter") - moment(guest, early, "InactiveExit") <= 10
+    assert state(guest) == "start" and zone.routes(guest) == {}
+
+    aws.script.clear()
+    guest.wait_for_zonetag()
+    zone.expect_applied(guest)
+    assert machine.tags[ZONE] == "eu-west-1a"
+
+
+def test_a_dead_network_does_not_delay_boot(guest, machine):
+    guest.network.stop_dhcp()
+    guest.boot(wait=False)
+    guest.wait_for("systemctl is-active multi-user.target")
+    assert guest.run("systemctl is-active network-online.target").code != 0
+
+    guest.network.start_dhcp()
+    guest.wait_for_zonetag()
+    assert machine.tags[ZONE] == "eu-west-1a"
+
+
+def test_routes_return_after_a_flap_without_metadata_or_a_valid_config(aws, guest):
+    guest.boot()
+    guest.wait_for_zonetag()
+    zone.flap(guest)
+    eventually(lambda: zone.routes(guest) == zone.ROUTE_TABLE, "the routes", seconds=5)
+
+    guest.wait_for_reruns()
+    aws.metadata.down()
+    guest.configure("not toml")
+    zone.flap(guest)
+    eventually(lambda: zone.routes(guest) == zone.ROUTE_TABLE, "the routes", seconds=5)
+
+
+def test_the_unit_retries_a_denial_until_it_passes(guest, machine):
+    guest.write("/etc/systemd/system/zonetag.service.d/sooner.conf", "[Service]\nRestartSec=3\n")
+    machine.identity.denied.add("ec2:CreateTags")
+    guest.boot()
+    eventually(lambda: state(guest) == "auto-restart", "the first failure")
+    machine.identity.denied.clear()
+    guest.wait_for_zonetag()
+    assert machine.tags[ZONE] == "eu-west-1a"
+
+
+def test_the_unit_does_not_retry_a_bad_config(guest):
+    guest.configure("[defaults]\ndsn = []\n")
+    guest.boot()
+    eventually(lambda: state(guest) == "failed", "the unit to give up")
+    guest.run("systemctl show zonetag.service").expect(0, "ExecMainStatus=78", "NRestarts=0")
+
+
+def test_revert_cancels_a_pending_retry_and_a_run_by_hand_ends_its_hold(guest, machine):
+    machine.identity.denied.add("ec2:CreateTags")
+    guest.boot()
+    eventually(lambda: state(guest) == "auto-restart", "the first failure")
+    guest.run("zonetag revert").expect(0)
+    assert state(guest) == "dead"
+
+    machine.identity.denied.clear()
+    guest.run(
+        "systemctl start zonetag-refresh zonetag-host; systemctl restart zonetag-early"
+    ).expect(0)
+    zone.expect_withdrawn(guest)
+    assert ZONE not in machine.tags
+
+    guest.run("zonetag").expect(0)
+    zone.expect_applied(guest)
+    assert machine.tags[ZONE] == "eu-west-1a"
+
+
+def test_reverting_only_the_tags_leaves_the_host_as_it_is(guest, machine):
+    guest.boot()
+    guest.wait_for_zonetag()
+    guest.run("zonetag revert --only tags; systemctl start zonetag-refresh").expect(0)
+    assert ZONE not in machine.tags
+    zone.expect_applied(guest)
+
+
+def test_the_timer_follows_a_machine_that_moves(guest, machine):
+    guest.configure("[zones.eu-west-1b]\n[zones.eu-west-1a]\n" + zone.SETTINGS)
+    quicker = (
+        "[Timer]\nOnActiveSec=1\nOnUnitInactiveSec=2\nRandomizedDelaySec=0\nAccuracySec=100ms\n"
+    )
+    guest.write("/etc/systemd/system/zonetag-refresh.timer.d/test.conf", quicker)
+    guest.boot()
+    guest.wait_for_zonetag()
+    assert guest.run("systemctl is-active zonetag-refresh.timer").code != 0
+    guest.run("systemctl enable --now zonetag-refresh.timer").expect(0)
+
+    machine.zone = "eu-west-1b"
+    eventually(lambda: machine.tags[ZONE] == "eu-west-1b", "the new zone's tag")
+    zone.expect_withdrawn(guest)
