@@ -36,6 +36,9 @@ def test_the_platforms_own_names_still_go_to_its_resolver(machine, manager, reso
         guest.run("systemctl try-restart systemd-networkd NetworkManager").expect(0)
         eventually(is_split, "split DNS after a restart")
         guest.wait_for_reruns()
+        if resolver == "resolved":
+            guest.run("systemctl restart systemd-resolved; sleep 1").expect(0)
+            eventually(is_split, "split DNS after a restart of resolved")
         assert "cannot split" not in guest.run("zonetag --only host").expect(0).output
 
 

@@ -75,6 +75,13 @@ def settings_in(agent, path):
         ),
         ({}, DNS, "etc/resolv.conf", ["nameserver 192.0.2.53"]),
         (
+            NETWORK_MANAGER
+            | {"etc/NetworkManager/conf.d/99-cloud-init.conf": "[main]\ndns = none\n"},
+            DNS,
+            "etc/resolv.conf",
+            ["nameserver 192.0.2.53", "search cloud.test"],
+        ),
+        (
             NETWORK_MANAGER,
             DNS,
             "run/NetworkManager/conf.d/zonetag.conf",

@@ -5,14 +5,8 @@ import json
 import pytest
 
 from guest import zone
-from guest.zone import SETTINGS, STATIC
+from guest.zone import POOL, SETTINGS, STATIC
 
-POOL = """
-[zones.room-1.address]
-pool = "192.0.2.0/24"
-gateway = "192.0.2.1"
-reservations = { guest = "192.0.2.50" }
-"""
 STATE = r"""
     ip -4 -brief address show eth0; ip route; ip -6 route show proto 200
     chronyc -c -n selectdata | cut -d, -f2,5; resolvectl dns 2>/dev/null || true

@@ -116,7 +116,7 @@ def test_revert_needs_neither_config_nor_network():
 def test_routes_survive_a_restart_of_networkd_on_a_real_kernel():
     """With the watcher stopped, so that only the drop-in can have kept them."""
     with zone.Guest("networkd") as guest:
-        guest.install_zonetag(STATIC + SETTINGS)
+        guest.install_zonetag(STATIC + SETTINGS + zone.POOL)
         output = guest.boot_vm("""
             settle() { /lib/systemd/systemd-networkd-wait-online --ipv4; sleep 3; }
             own() { ip route show proto 200; ip -6 route show proto 200; }
@@ -131,6 +131,8 @@ def test_routes_survive_a_restart_of_networkd_on_a_real_kernel():
             systemctl start zonetag-link.path
             for _ in 1 2 3; do ip link set eth0 down; ip link set eth0 up; settle; done
             show flapped
+            for _ in $(seq 60); do ip address | grep -q 192.0.2.50/ || sleep 1; done
+            echo "addresses:" $(ip -4 -oneline address show eth0 | awk '{print $4}' | sort)
             echo "state:" $(grep ADMIN_STATE /run/systemd/netif/links/2)
             zonetag revert >/dev/null
             ip link set eth0 down; ip link set eth0 up; settle
@@ -140,5 +142,6 @@ def test_routes_survive_a_restart_of_networkd_on_a_real_kernel():
     lines = output.splitlines()
     for step in ("applied", "restarted", "flapped"):
         assert f"{step}: {' '.join(zone.ROUTE_TABLE)}" in lines, output
+    assert "addresses: 192.0.2.100/24 192.0.2.50/24" in lines, output
     assert "foreign: ." in lines, "the restart did not clear routes, so it proved nothing"
     assert "state: ADMIN_STATE=configured" in lines and "reverted:" in lines, output

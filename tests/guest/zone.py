@@ -22,6 +22,12 @@ ROUTES = f"""routes = [
 ]
 """
 SETTINGS = DNS + NTP + ROUTES
+POOL = """
+[zones.room-1.address]
+pool = "192.0.2.0/24"
+gateway = "192.0.2.1"
+reservations = { guest = "192.0.2.50" }
+"""
 ROUTE_TABLE = {
     "10.50.0.0/16": ZONE_DNS,
     "10.60.0.0/16": GATEWAY,

@@ -4,15 +4,25 @@ use super::{Wanted, note_no_split, resolv_conf, search_list};
 use crate::failure::{Exit, Failure};
 use crate::host::daemon::Daemon;
 use crate::host::files::File;
-use crate::host::{Host, joined};
+use crate::host::{Host, joined, values_of};
 use crate::root::Root;
 
 const DROP_IN: &str = "/run/NetworkManager/conf.d/zonetag.conf";
 
-/// Its header stays in the file after it is told `dns=none`, or is removed.
-pub fn writes_dns(root: &Root, resolv_conf: &str) -> bool {
-    let own_copy = root.read("/run/NetworkManager/resolv.conf");
-    !root.is_live() || own_copy.is_ok_and(|copy| copy.is_some_and(|copy| copy == resolv_conf))
+/// Its header stays in resolv.conf after it is stopped, or is told to keep its hands off.
+pub fn writes_dns(root: &Root) -> anyhow::Result<bool> {
+    let mut paths = root.list("/usr/lib/NetworkManager/conf.d", ".conf")?;
+    paths.extend(root.list("/run/NetworkManager/conf.d", ".conf")?);
+    paths.push("/etc/NetworkManager/NetworkManager.conf".into());
+    paths.extend(root.list("/etc/NetworkManager/conf.d", ".conf")?);
+    // A dry run without root does without the files that it may not read.
+    let config = joined(
+        paths.iter().flat_map(|path| root.read(path)).flatten(),
+        "\n",
+    );
+    let is_set = |key, value| values_of(&config, key).next_back() == Some(value);
+    let is_stopped = root.is_live() && !Daemon::NetworkManager.is_running(root);
+    Ok(!is_stopped && !is_set("dns", "none") && !is_set("rc-manager", "unmanaged"))
 }
 
 pub async fn files(
