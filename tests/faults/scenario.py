@@ -83,7 +83,8 @@ class Scenario:
             machine = launch(cloud, zone=present, **identity)
             restore(machine, before)
             Agent(root, machine).run().expect(0)
-            assert state_of(machine) == foreign | wanted(machine)
+            amiss = differences(state_of(machine), foreign | wanted(machine))
+            assert not amiss, f"even with no fault, these tags are wrong or lost: {amiss}"
             assert "nameserver 198.51.100.53" in (root / "etc/resolv.conf").read_text()
             names = [request.name for request in cloud.log]
         requests = sorted((name, names[:index].count(name)) for index, name in enumerate(names))
@@ -172,3 +173,7 @@ def restore(machine: Any, state: State) -> None:
 
 def files(root: Path) -> dict[str, bytes]:
     return {str(p.relative_to(root)): p.read_bytes() for p in root.rglob("*") if p.is_file()}
+
+
+def differences(found: dict[Any, Any], goal: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: found.get(key) for key in {*found, *goal} if found.get(key) != goal.get(key)}

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from simulator import PLANTED_SECRET, faults
 from simulator.messages import Request
@@ -18,7 +18,7 @@ from support.agent import Agent
 from support.process import LONGEST_RUN_SECONDS, Result
 
 from . import scenario
-from .scenario import Scenario
+from .scenario import Scenario, differences
 
 KILLED = -signal.SIGKILL
 EXIT_CODES = {0, 1, 69, 75, 77, KILLED}
@@ -125,12 +125,12 @@ class Trial:
             self.rightful.append(self.wanted)
         self.run(LONGEST_RUN_SECONDS).expect(0)
         if extras:
-            amiss = _differences(scenario.files(self.agent.root), self.past.files_after)
+            amiss = differences(scenario.files(self.agent.root), self.past.files_after)
             assert not amiss, f"these files are not as after a run with no fault: {amiss}"
 
     def expect_tagged(self) -> None:
         """For faults on the machine itself, which are no reason to leave it untagged."""
-        amiss = _differences(scenario.state_of(self.machine), self.wanted | self.foreign)
+        amiss = differences(scenario.state_of(self.machine), self.wanted | self.foreign)
         assert not amiss, f"these are not in place: {amiss}"
 
     async def _inspect_at_rest(self) -> None:
@@ -142,7 +142,7 @@ class Trial:
             value = state.get(tag)
             if tag in self.foreign or tag in self.past.foreign:
                 if value != self.foreign.get(tag):
-                    self.offences.append(f"the foreign tag {tag} was lost: it is {value!r}")
+                    self.offences.append(f"the foreign tag {tag} was touched: it is {value!r}")
             elif all(value != tags.get(tag) for tags in self.rightful):
                 self.offences.append(f"{tag} has the wrong value {value!r}")
         return False
@@ -177,7 +177,7 @@ class Trial:
         found, goal = map(
             self._host_files, (scenario.files(self.agent.root), self.past.files_after)
         )
-        if amiss := _differences(found, goal):
+        if amiss := differences(found, goal):
             self.offences.append(f"exit 0, though these files are not in place: {amiss}")
         report = result.json()
         unknown = report["facts"]["unknown"]
@@ -187,14 +187,10 @@ class Trial:
         state, goal = scenario.state_of(self.machine), self.wanted | self.foreign
         if amiss := {
             (on, key): value
-            for (on, key), value in _differences(state, goal).items()
+            for (on, key), value in differences(state, goal).items()
             if not key.startswith(tuple(excused))
         }:
             self.offences.append(f"exit 0, though these are not in place: {amiss}")
-
-
-def _differences(found: dict[Any, Any], goal: dict[Any, Any]) -> dict[Any, Any]:
-    return {key: found.get(key) for key in {*found, *goal} if found.get(key) != goal.get(key)}
 
 
 def try_all(cases: Iterable[Case], attempt: Callable[[Case, Path], None]) -> None:
