@@ -123,3 +123,27 @@ async fn ask(service: &Metadata, deadline: Deadline) -> Result<Found, Failure> {
         findings: Outcome::default(),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded::{fuzzing, mutated};
+
+    const SAMPLE: &str = r#"{"uuid":"83679162","availability_zone":"az\u00411",
+        "meta":{"topology-zone":"azA1","topology-region":"r\u0041"}}"#;
+
+    proptest! {
+        #![proptest_config(fuzzing())]
+
+        #[test]
+        fn no_document_yields_a_fact_with_a_control_character(text in mutated(SAMPLE)) {
+            if let Some(server) = Server::parse(text.as_bytes()) {
+                for (_, value) in server.facts(&Config::default()).known() {
+                    prop_assert!(!value.contains(char::is_control), "{:?}", value);
+                }
+            }
+        }
+    }
+}

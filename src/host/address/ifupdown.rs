@@ -151,3 +151,28 @@ async fn outside_unit(host: &mut Host<'_>, words: &[&str]) -> Result<(), Failure
     };
     daemon::run(host, &[prefix, words].concat()).await
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded::{fuzzing, mutated};
+
+    const SAMPLE: &str = "auto eth0\niface eth0 inet dhcp\n  mtu 9000\n  # up x\n\
+        iface eth0 inet6 auto\n  privext 2\niface eth1 inet dhcp\n  metric 5\nsource /etc/more\n";
+
+    proptest! {
+        #![proptest_config(fuzzing())]
+
+        #[test]
+        fn only_options_are_copied_and_only_under_zonetags_name(text in mutated(SAMPLE)) {
+            let (options, stanzas) = copy_stanzas(&text, "eth0");
+            let own = format!("iface {STANZA} ");
+            for line in options.lines().chain(stanzas.lines().filter(|it| !it.starts_with(&own))) {
+                prop_assert!(text.contains(line));
+                prop_assert!(!STANZA_KEYWORDS.iter().any(|word| line.trim_start().starts_with(word)));
+            }
+        }
+    }
+}

@@ -72,3 +72,24 @@ fi
     );
     File::script(DHCLIENT_HOOK, &body)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded::{fuzzing, mutated};
+
+    const SAMPLE: &str = "search a.example b.example # c\n; search d\nnameserver 10.0.0.1\n";
+
+    proptest! {
+        #![proptest_config(fuzzing())]
+
+        #[test]
+        fn a_value_is_one_word_and_no_comment(text in mutated(SAMPLE)) {
+            for value in values(&text, "search") {
+                prop_assert!(!value.contains(char::is_whitespace) && !value.starts_with(['#', ';']));
+            }
+        }
+    }
+}

@@ -85,3 +85,33 @@ impl Config {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded::{fuzzing, mutated};
+
+    const SAMPLE: &str = "pool a.example iburst prefer\nsourcedir /run/x/ /etc/y\nconfdir /etc/z\n\
+        include /etc/*.more\nserver b.example nts\n";
+
+    proptest! {
+        #![proptest_config(fuzzing())]
+
+        #[test]
+        fn no_file_yields_a_name_or_folder_that_it_does_not_hold(text in mutated(SAMPLE)) {
+            let directory = tempfile::tempdir().unwrap();
+            let root = Root::new(Some(directory.path().to_owned()));
+            root.write(PATHS[0], &text, crate::root::Durability::Cached).unwrap();
+            // A path that is no file is an error, as it is for chrony.
+            if let Ok(config) = Config::read(&root) {
+                let config = config.unwrap();
+                let names = config.sources.into_iter().map(|source| source.name);
+                for word in names.chain(config.source_directories) {
+                    prop_assert!(text.contains(&word) && !word.contains(char::is_whitespace));
+                }
+            }
+        }
+    }
+}
