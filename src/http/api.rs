@@ -4,10 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::Context;
-use reqwest::{Certificate, Client};
+use reqwest::Client;
 use url::{Host, Url};
 
 use super::client_builder;
+use super::trust::tls_config;
 use crate::failure::Failure;
 
 /// An address that credentials may be sent to.
@@ -69,10 +70,8 @@ fn is_loopback(url: &Url) -> bool {
 pub fn api_client(url: &ApiUrl, extra_roots: &[u8]) -> Result<Client, Failure> {
     let mut builder = client_builder();
     if url.0.scheme() == "https" {
-        let built_in = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
-        let built_in = built_in.filter_map(|root| Certificate::from_der(root).ok());
-        let extra = Certificate::from_pem_bundle(extra_roots).context("bad CA bundle")?;
-        builder = builder.tls_certs_merge(built_in.chain(extra));
+        builder =
+            builder.tls_backend_preconfigured(tls_config(extra_roots).context("bad CA bundle")?);
     } else {
         builder = builder.tls_certs_only([]);
         if plain_proxy_is_remote() {

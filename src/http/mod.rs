@@ -7,6 +7,7 @@ mod metadata;
 mod reply;
 mod retry;
 mod secrets;
+mod trust;
 
 pub use api::{ApiUrl, api_client, parse_url};
 pub use credential::Credential;
@@ -36,9 +37,7 @@ pub fn last_segment(path: &str) -> &str {
 
 /// Must come before any client is built, a library's included.
 pub fn choose_tls() {
-    // ring has no post-quantum key exchange, but aws-lc adds 0.75 MB and a slow start.
-    #[allow(deprecated)]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    let _already_installed = std::sync::Arc::unwrap_or_clone(trust::provider()).install_default();
 }
 
 fn client_builder() -> reqwest::ClientBuilder {

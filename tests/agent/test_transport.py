@@ -1,5 +1,7 @@
 """TLS, private CAs, proxies and IPv6."""
 
+import shutil
+
 import pytest
 
 from simulator import PLANTED_SECRET, Aws, Proxy
@@ -36,6 +38,16 @@ def test_a_private_ca_is_trusted_by_the_aws_variable(start, install):
     trust = {"AWS_CA_BUNDLE": str(machine.cloud.ca_file)}
     process.run(install(machine).command(), trust).expect(0)
     assert machine.tags == expected.topology(machine)
+
+
+def test_the_systems_roots_are_read_only_when_needed(start, install, tmp_path):
+    machine = start(Aws(tls=True)).launch()
+    trace = ["strace", "-o", tmp_path / "calls", "-e", "trace=%file", *install(machine).command()]
+    trust = {"SSL_CERT_FILE": str(shutil.copy(machine.cloud.ca_file, tmp_path / "system.pem"))}
+    process.run(trace, trust).expect(0)
+    assert "system.pem" in (tmp_path / "calls").read_text()
+    process.run(trace, trust | {"AWS_CA_BUNDLE": str(machine.cloud.ca_file)}).expect(0)
+    assert "system.pem" not in (tmp_path / "calls").read_text()
 
 
 def test_an_untrusted_server_is_sent_nothing(machine, install):
