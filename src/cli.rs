@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{FalseyValueParser, PossibleValuesParser};
+use clap::error::{ContextKind, ContextValue};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use url::Url;
 
@@ -166,7 +167,25 @@ pub fn parse<T: Parser>() -> T {
         Some(name) if is_empty(name.clone()) => arg.env(None),
         _ => arg,
     });
-    T::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    let matches = command
+        .mut_args(|arg| arg.hide_env_values(true))
+        .try_get_matches();
+    matches
+        .and_then(|matches| T::from_arg_matches(&matches))
+        .unwrap_or_else(|error| without_password(error).exit())
+}
+
+/// clap repeats a value that it refuses, and a URL may hold a password.
+fn without_password(mut error: clap::Error) -> clap::Error {
+    if let Some(ContextValue::String(value)) = error.get(ContextKind::InvalidValue)
+        && let Some((_, host)) = value.rsplit_once('@')
+    {
+        error.insert(
+            ContextKind::InvalidValue,
+            ContextValue::String(format!("...@{host}")),
+        );
+    }
+    error
 }
 
 fn directory(text: &str) -> Result<PathBuf, &'static str> {

@@ -38,6 +38,15 @@ def test_wrong_usage(install, arguments):
     assert list(agent.root.iterdir()) == []
 
 
+@pytest.mark.parametrize("flag", ["--api-url", "--metadata-url"])
+def test_a_password_in_a_url_is_not_repeated(install, flag):
+    url = f"https://user:{PLANTED_SECRET}@127.0.0.1"
+    variable = "ZONETAG_" + flag.removeprefix("--").replace("-", "_").upper()
+    refusal = install().run(flag, url).expect(2, "127.0.0.1")
+    usage = install().run("--help", env={variable: url}).expect(0, variable)
+    assert PLANTED_SECRET not in refusal.output + usage.output
+
+
 def test_help_and_version():
     commands = ("apply", "show", "check", "revert", "policy")
     process.run([process.binary(), "--help"]).expect(0, *commands, "ZONETAG_CONFIG")
