@@ -85,6 +85,7 @@ struct Mender<'a> {
     subject: Subject<'a>,
     bucket: Bucket,
     progress: ProgressBar,
+    failed: Cell<usize>,
     failed_in_a_row: Cell<usize>,
     results: RefCell<BTreeMap<usize, Mended>>,
 }
@@ -92,11 +93,12 @@ struct Mender<'a> {
 /// Gives the result for each machine that had tasks, by its place among the findings.
 pub async fn mend<'a>(subject: Subject<'a>, tasks: Vec<Task<'a>>) -> BTreeMap<usize, Mended> {
     let pace = subject.fleet.pace();
-    let style = ProgressStyle::with_template("mending {wide_bar} {pos}/{len}, {eta} left");
+    let style = ProgressStyle::with_template("mending {wide_bar} {pos}/{len}, {eta} left{msg}");
     let mender = Mender {
         subject,
         bucket: Bucket::new(pace),
         progress: ProgressBar::new(tasks.len() as u64).with_style(style.expect("it is valid")),
+        failed: Cell::new(0),
         failed_in_a_row: Cell::new(0),
         results: RefCell::default(),
     };
@@ -214,6 +216,13 @@ impl<'a> Mender<'a> {
 
     fn record(&self, machine: usize, outcome: Outcome) {
         self.count_in_a_row(outcome.exit());
+        if let Some(failure) = outcome.failures.first() {
+            // Told at once, so that nobody waits hours to learn that a permission is missing.
+            if self.failed.replace(self.failed.get() + 1) == 0 {
+                (self.progress).suspend(|| log::warn!("{failure}; going on with the rest"));
+            }
+            (self.progress).set_message(format!(", {} failed", self.failed.get()));
+        }
         self.results
             .borrow_mut()
             .entry(machine)
@@ -223,7 +232,8 @@ impl<'a> Mender<'a> {
         self.progress.inc(1);
         let (done, all) = (self.progress.position(), self.progress.length());
         if self.progress.is_hidden() && done.is_multiple_of(TASKS_PER_LOG_LINE) {
-            log::info!("mending: {done} of {} done", all.unwrap_or_default());
+            let (all, failed) = (all.unwrap_or_default(), self.progress.message());
+            log::info!("mending: {done} of {all}{failed}");
         }
     }
 }

@@ -1,3 +1,5 @@
+import os
+import re
 import subprocess
 
 import pytest
@@ -111,6 +113,18 @@ def test_the_deadline_ends_the_run_and_says_what_is_left(azure, operate):
     assert "out of time" in backfill["failures"][0]["message"]
     mended = keys([it for it in backfill["machines"] if it["result"] == "mended"])
     assert set(mended) <= {it.name for it in azure.machines.values() if it.tags}
+
+
+def test_a_terminal_gets_a_progress_bar(azure, operate):
+    for _ in range(3):
+        azure.launch()
+    operator, (screen, terminal) = operate(azure), os.openpty()
+    command, environment = operator.command("backfill", "--yes"), operator.environment
+    with open(screen, "rb", buffering=0) as drawn, open(terminal, "wb") as stderr:
+        subprocess.run(command, env={**environment, "TERM": "xterm"}, stderr=stderr, check=True)
+        stderr.write(b"\n")
+        stderr.flush()
+        assert re.search(rb"mending .* \d/3", drawn.readline())
 
 
 def test_only_matching_machines_are_written(cloud, operate):
