@@ -77,6 +77,29 @@ def test_other_json_does_not_pass_for_an_empty_list(cloud, operate):
     operate(cloud).run("audit").expect(75, "incomplete")
 
 
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda xml: xml.replace("<keyName>", "<<keyName>", 1),
+        lambda xml: xml[: xml.rindex("<tagSet>")],
+        lambda xml: xml.replace("instanceId>", "other>"),
+    ],
+)
+def test_spoilt_xml_does_not_pass_for_a_shorter_list(aws, operate, spoil):
+    for _ in range(2):
+        tag_as_in(aws.launch())
+    edit = faults.Edit(lambda reply: replace(reply, body=spoil(reply.body)))
+    aws.inject(edit, LIST["aws"], times=None)
+    operate(aws).run("audit").expect(75, "incomplete")
+
+
+def test_tags_that_look_like_xml_stay_text(aws, operate):
+    name = "<nextToken>1</nextToken> <instanceState> &amp; é"
+    aws.launch(tags={"Name": name, "empty": ""})
+    [entry] = operate(aws).json(3, "audit", "--match", "empty=")["machines"]
+    assert entry["name"] == name
+
+
 def test_pages_that_go_round_are_refused(cloud, operate):
     cloud.page_size, first = 1, []
     bad_fleet(cloud, 3)

@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 
-use aws_sdk_ec2::types::{AvailabilityZone, Instance, Placement};
+use aws_sdk_ec2::types::AvailabilityZone;
 use tokio::sync::OnceCell;
 
 use super::Region;
+use super::reply::{Instance, SetAside, instances_in};
 use crate::cloud::aws::tagging::{DESCRIBE_VOLUMES, Listed, is_shared, tags_from};
 use crate::cloud::aws::topology::{DESCRIBE_GROUPS, describe_zone, is_plain_zone};
-use crate::failure::{Exit, Failure};
-use crate::fleet::pages::{PageSize, each_item};
+use crate::failure::Failure;
+use crate::fleet::pages::{PageSize, each_decoded, each_item, undecodable};
 use crate::fleet::{Disk, Machine, RUNNING};
 use crate::placement::{Fact, Facts, Reading};
 use crate::report::Outcome;
@@ -37,38 +38,39 @@ impl Region<'_> {
             size.fit(async |size| self.instances(size, &token).await)
                 .await
         };
+        let decode =
+            |xml: String| instances_in(&xml).ok_or_else(|| undecodable(DESCRIBE_INSTANCES));
         let take = async |instance: Instance| {
-            let state = instance
-                .state()
-                .and_then(|it| it.name())
-                .map_or("", |it| it.as_str());
-            if matches!(state, "shutting-down" | "terminated") {
+            if matches!(instance.state.as_str(), "shutting-down" | "terminated") {
                 return;
             }
-            let (Some(id), Some(placement)) = (instance.instance_id(), instance.placement()) else {
-                let cause = "the reply lists an instance with no id or no placement";
-                return outcome.fail(Exit::Temporary.because(cause).context(DESCRIBE_INSTANCES));
-            };
-            let mut facts = self.facts_in(id, placement, &zones);
-            if facts.get(Fact::PlacementGroup).is_some() {
+            let mut facts = self.facts_of(&instance, &zones);
+            if !instance.group.is_empty() {
                 let known = strategies.get_or_init(async || {
                     outcome.attempt(self.strategies().await).unwrap_or_default()
                 });
-                describe_group(&mut facts, placement, known.await, state == RUNNING);
+                describe_group(&mut facts, &instance, known.await);
             }
-            let tags = tags_from(instance.tags());
-            found(Machine {
-                id: id.to_owned(),
-                name: tags.values.get("Name").cloned().unwrap_or_default(),
-                state: state.to_owned(),
-                facts,
-                resource: Ok(self.resource(id, &tags)),
+            let Instance {
+                id,
+                state,
                 tags,
-                disks: disks.remove(id).unwrap_or_default(),
+                account,
+                ..
+            } = instance;
+            self.account.get_or_init(|| account);
+            found(Machine {
+                name: tags.values.get("Name").cloned().unwrap_or_default(),
+                resource: Ok(self.resource(&id, &tags)),
+                disks: disks.remove(&id).unwrap_or_default(),
+                id,
+                state,
+                facts,
+                tags,
                 chore: None,
             });
         };
-        let listed = each_item(fetch, take).await;
+        let listed = each_decoded(fetch, decode, take).await;
         outcome.attempt(listed);
         Ok(outcome)
     }
@@ -77,28 +79,26 @@ impl Region<'_> {
         &self,
         size: u16,
         token: &Option<String>,
-    ) -> Result<(Vec<Instance>, Option<String>), Failure> {
+    ) -> Result<(String, Option<String>), Failure> {
         let page = self
             .ec2
             .call(DESCRIBE_INSTANCES, self.ec2.patience(), async |client| {
-                let request = client.describe_instances().max_results(size.into());
-                request.set_next_token(token.clone()).send().await
+                let (request, xml) = (client.describe_instances(), SetAside::default());
+                let request = request
+                    .max_results(size.into())
+                    .set_next_token(token.clone());
+                let page = request.customize().interceptor(xml.clone()).send().await;
+                page.map(|page| (xml.take(), page.next_token))
             });
-        let page = page.await?;
-        if let Some(owner) = page.reservations().iter().find_map(|it| it.owner_id()) {
-            self.account.get_or_init(|| owner.to_owned());
-        }
-        let reservations = page.reservations.into_iter().flatten();
-        let instances = reservations.flat_map(|it| it.instances.unwrap_or_default());
-        Ok((instances.collect(), page.next_token))
+        page.await.map_err(Failure::not_config)
     }
 
-    fn facts_in(&self, id: &str, placement: &Placement, zones: &[AvailabilityZone]) -> Facts {
-        let mut facts = Facts::new("aws", id);
+    fn facts_of(&self, instance: &Instance, zones: &[AvailabilityZone]) -> Facts {
+        let mut facts = Facts::new("aws", &instance.id);
         facts.set(Fact::Region, self.name.as_str());
-        facts.set(Fact::PlacementGroup, placement.group_name());
+        facts.set(Fact::PlacementGroup, instance.group.as_str());
         facts.set_unknown(&[Fact::Zone, Fact::ZoneId]);
-        let name = placement.availability_zone().unwrap_or_default();
+        let name = instance.zone.as_str();
         if !name.is_empty() {
             facts.set(Fact::Zone, name);
         }
@@ -178,18 +178,22 @@ impl Region<'_> {
     }
 }
 
-fn describe_group(facts: &mut Facts, placement: &Placement, known: &Strategies, running: bool) {
-    let strategy = placement.group_name().and_then(|name| known.get(name));
+fn describe_group(facts: &mut Facts, instance: &Instance, known: &Strategies) {
+    let strategy = known.get(&instance.group).cloned();
     facts.set(
         Fact::PlacementStrategy,
-        strategy.cloned().unwrap_or(Reading::Unknown),
+        strategy.unwrap_or(Reading::Unknown),
     );
-    let partition = placement.partition_number().filter(|&number| number > 0);
+    let partition = instance
+        .partition
+        .parse()
+        .ok()
+        .filter(|&number: &u32| number > 0);
     facts.set(Fact::Partition, partition);
     let may_have_one = facts
         .get(Fact::PlacementStrategy)
         .is_none_or(|it| it == "partition");
-    if partition.is_none() && may_have_one && !running {
+    if partition.is_none() && may_have_one && instance.state != RUNNING {
         facts.set_unknown(&[Fact::Partition]);
     }
 }

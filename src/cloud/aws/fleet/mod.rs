@@ -3,6 +3,7 @@
 mod keys;
 mod listing;
 mod outage;
+mod reply;
 
 use std::cell::OnceCell;
 

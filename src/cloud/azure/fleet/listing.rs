@@ -8,11 +8,13 @@ use serde::de::DeserializeOwned;
 use super::Subscription;
 use crate::cloud::azure::UNIFORM_TAKES_NO_TAGS;
 use crate::cloud::azure::api::{DISK_VERSION, READ_DISK, READ_VM, VM_VERSION, url_path};
-use crate::cloud::azure::model::{ManagedDisk, Page, StorageProfile, TagMap, VmProperties};
+use crate::cloud::azure::model::{
+    ManagedDisk, Page, Reference, StorageProfile, TagMap, VmProperties,
+};
 use crate::cloud::azure::tagging::Target;
 use crate::cloud::azure::topology::{describe_placement, facts_in};
 use crate::failure::{Exit, Failure};
-use crate::fleet::pages::each_item;
+use crate::fleet::pages::{decode_json, each_decoded, json_page};
 use crate::fleet::{Disk, Machine, STOPPED};
 use crate::http::Call;
 use crate::placement::{Fact, Facts};
@@ -47,8 +49,15 @@ struct Properties {
     orchestration_mode: String,
     #[serde(default)]
     storage_profile: StorageProfile,
-    #[serde(flatten)]
-    groups: VmProperties,
+    // Not a flattened `VmProperties`: serde would then copy every field that is not wanted.
+    proximity_placement_group: Option<Reference>,
+    availability_set: Option<Reference>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Head {
+    next_link: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -85,7 +94,7 @@ struct Status {
 
 impl Listed {
     /// Only metadata has the physical zone and the domains as the agent tags them.
-    fn facts(&self, groups: &VmProperties) -> Facts {
+    fn facts(&self, groups: &Properties) -> Facts {
         let zone = self
             .zones
             .iter()
@@ -94,7 +103,11 @@ impl Listed {
             .map_or("", String::as_str);
         let mut facts = facts_in(&self.location, zone, &self.properties.vm_id);
         facts.set_unknown(&[Fact::FaultDomain, Fact::UpdateDomain]);
-        describe_placement(&mut facts, groups);
+        let groups = VmProperties {
+            proximity_placement_group: groups.proximity_placement_group.clone(),
+            availability_set: groups.availability_set.clone(),
+        };
+        describe_placement(&mut facts, &groups);
         facts
     }
 
@@ -135,7 +148,7 @@ impl Subscription<'_> {
                     attached.extend(outcome.attempt(self.disk(id, disks).await));
                 }
             }
-            let (mut facts, tags) = (vm.facts(&vm.properties.groups), vm.tags.into());
+            let (mut facts, tags) = (vm.facts(&vm.properties), vm.tags.into());
             self.keep_spelling(&mut facts, &tags);
             found(Machine {
                 state: states.remove(&vm.id.to_lowercase()).unwrap_or_default(),
@@ -191,7 +204,7 @@ impl Subscription<'_> {
         let take = async |vm: Listed| {
             if !vm.is_going() {
                 found(Machine {
-                    facts: vm.facts(&set.properties.groups),
+                    facts: vm.facts(&set.properties),
                     id: vm.id,
                     name: vm.name,
                     state: String::new(),
@@ -288,9 +301,10 @@ impl Subscription<'_> {
                 most_mib: MOST_MIB_PER_PAGE,
                 ..Call::get(permission, path)
             };
-            let page: Page<T> = self.arm.0.json(&call).await?;
-            Ok((page.value, page.next_link))
+            let (body, head) = json_page::<Head>(&self.arm.0, &call).await?;
+            Ok((body, head.next_link))
         };
-        each_item(fetch, take).await
+        let decode = |body: Vec<u8>| decode_json(&body, permission).map(|it: Page<T>| it.value);
+        each_decoded(fetch, decode, take).await
     }
 }

@@ -1,6 +1,5 @@
 //! Lists a project's instances and disks, of all zones at once.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Deserialize;
@@ -12,7 +11,7 @@ use crate::cloud::gcp::model::{Labelled, ResourcePolicy};
 use crate::cloud::gcp::tagging::Target;
 use crate::cloud::gcp::topology::{describe_placement, facts_in};
 use crate::failure::{Exit, Failure};
-use crate::fleet::pages::{PageSize, each_item};
+use crate::fleet::pages::{PageSize, decode_json, each_decoded, json_page};
 use crate::fleet::{Disk, Machine, RUNNING, STOPPED};
 use crate::http::{Call, last_segment, quote, segment};
 use crate::placement::{Fact, Facts};
@@ -47,16 +46,21 @@ const POLICIES: Collection = Collection {
 };
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound = "T: DeserializeOwned")]
-struct Aggregated<T> {
+#[serde(rename_all = "camelCase")]
+struct Head {
     /// Asked for so that no other JSON passes for an empty list.
     #[serde(rename = "kind")]
     _kind: String,
+    next_page_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
+struct Aggregated<T> {
     #[serde(default)]
     items: BTreeMap<String, Scoped<T>>,
     #[serde(default)]
     unreachables: Vec<String>,
-    next_page_token: Option<String>,
 }
 
 /// One zone's or region's part of a page.
@@ -217,16 +221,17 @@ impl Project<'_> {
         let fields =
             format!("kind,nextPageToken,unreachables,items/*(warning/code,{name}({fields}))");
         let path = url_path(&format!("projects/{}/aggregated/{name}", self.id));
-        let (size, unreachable) = (PageSize::new(ITEMS_PER_PAGE), RefCell::new(BTreeSet::new()));
+        let (size, mut unreachable) = (PageSize::new(ITEMS_PER_PAGE), BTreeSet::new());
         let fetch = async |token: Option<String>| {
             let page = size.fit(async |size| {
                 let mut path = format!("{path}?maxResults={size}&fields={}", segment(&fields));
                 path.extend(token.iter().map(|it| format!("&pageToken={}", segment(it))));
-                self.compute.0.json(&Call::get(permission, path)).await
+                json_page::<Head>(&self.compute.0, &Call::get(permission, path)).await
             });
-            // No config is behind a list call, whatever its status.
-            let page: Aggregated<T> = page.await.map_err(Failure::not_config)?;
-            let (mut items, mut unreachable) = (Vec::new(), unreachable.borrow_mut());
+            page.await.map(|(body, head)| (body, head.next_page_token))
+        };
+        let decode = |body: Vec<u8>| {
+            let (page, mut items) = (decode_json::<Aggregated<T>>(&body, permission)?, Vec::new());
             unreachable.extend(page.unreachables.iter().map(|it| quote(last_segment(it))));
             for (scope, part) in page.items {
                 items.extend(part.instances);
@@ -234,10 +239,10 @@ impl Project<'_> {
                     unreachable.insert(quote(last_segment(&scope)));
                 }
             }
-            Ok((items, page.next_page_token))
+            Ok(items)
         };
-        each_item(fetch, take).await?;
-        let unreachable = Vec::from_iter(unreachable.take()).join(", ");
+        each_decoded(fetch, decode, take).await?;
+        let unreachable = Vec::from_iter(unreachable).join(", ");
         if unreachable.is_empty() {
             return Ok(());
         }
