@@ -1,4 +1,4 @@
-"""Boots a few simulated machines on each cloud, then audits them and prepares a drill. See scripts/demo."""
+"""Boots a few simulated machines on each cloud, then audits and drills. See scripts/demo."""
 
 from __future__ import annotations
 
