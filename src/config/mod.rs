@@ -76,8 +76,15 @@ impl Config {
         let refuse = |cause: String| Exit::Config.because(format!("{}: {cause}", path.display()));
         let bytes = match if_present(read_capped(&path)) {
             Ok(Some(bytes)) => bytes,
-            Ok(None) if named.is_none() => return Ok(Self::default()),
-            Ok(None) => return Err(refuse("no such file; check --config".to_owned())),
+            Ok(None) if named.is_some() => {
+                return Err(refuse("no such file; check --config".to_owned()));
+            }
+            // Taking that for "no config" would withdraw every setting and extra tag.
+            Ok(None) if leads_nowhere(root) => {
+                let cause = format!("no such file, yet {DEFAULT_PATH} links to it; mend the link");
+                return Err(refuse(cause));
+            }
+            Ok(None) => return Ok(Self::default()),
             Err(error) => return Err(refuse(format!("cannot read it: {error}"))),
         };
         if bytes.len() as u64 > MAX_BYTES {
@@ -237,6 +244,12 @@ fn in_file_order(sections: &HashMap<String, Section>) -> Vec<&Section> {
     let mut sections: Vec<&Section> = sections.values().collect();
     sections.sort_unstable_by_key(|section| section.offset);
     sections
+}
+
+/// Whether the default file, or its folder, is a link to something that is not there.
+fn leads_nowhere(root: &Root) -> bool {
+    let mut places = Path::new(DEFAULT_PATH).ancestors();
+    places.any(|place| root.entry(place).is_symlink() && !root.exists(place))
 }
 
 fn read_capped(path: &Path) -> io::Result<Vec<u8>> {

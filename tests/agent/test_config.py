@@ -128,3 +128,15 @@ def test_the_file_may_be_4_mib_and_no_more(install):
     agent.configure("#" * ((4 << 20) + 1))
     agent.run("check").expect(78, "4 MiB")
     agent.run("check", "--config", "/dev/zero").expect(78, "4 MiB")
+
+
+@pytest.mark.parametrize("link", [CONFIG, "etc/zonetag"])
+def test_a_link_that_leads_nowhere_is_not_the_absence_of_a_config(aws, install, link):
+    machine = aws.launch()
+    agent = install(machine, "defaults.tags.team = 'web'")
+    (agent.root / link).rename(agent.root / "mounted")
+    (agent.root / link).symlink_to("/mounted")
+    agent.run().expect(0)
+    (agent.root / "mounted").rename(agent.root / "unmounted")
+    agent.run().expect(78, "mounted", "link")
+    assert expected.extras(machine) == {"team": "web"}
