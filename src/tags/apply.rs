@@ -3,8 +3,8 @@
 use futures_util::future::join_all;
 
 use super::{Resource, TagRecord, Wanted};
-use crate::cloud::Instance;
-use crate::config::Config;
+use crate::cloud::{Disk, Instance};
+use crate::config::{Config, Tagging};
 use crate::failure::Exit;
 use crate::placement::{Fact, Facts};
 use crate::record::Record;
@@ -48,21 +48,36 @@ pub async fn apply(
 
     // Recorded before it is written, so that a run killed in between loses track of nothing.
     let mut during = before.clone();
-    during.absorb(after.clone());
+    during.absorb_tags(after.clone());
     if may_save && during != before {
-        outcome.attempt(during.save(&run.root, durability(&during)));
+        outcome.attempt(save(run, &during));
     }
     let on_disks = async {
-        match (config.tagging.disks, before.disks) {
-            (true, _) => tag_disks(instance, &wanted, run.dry_run).await,
-            (false, true) => tag_disks(instance, &nothing(), run.dry_run).await,
-            (false, false) => Outcome::default(),
+        let mut outcome = Outcome::default();
+        let (wanted, purpose) = match (config.tagging.disks, before.disks) {
+            (true, _) => (&wanted, "disks = true"),
+            (false, true) => (&nothing(), "taking back the tags that disks were given"),
+            (false, false) => return outcome,
+        };
+        let disks: Vec<Disk> = (instance.disks().await.into_iter())
+            .filter_map(|disk| outcome.attempt(disk.map_err(|it| it.context(purpose))))
+            .collect();
+        // Not sooner: a machine that may not read its disks has nothing to take back from them.
+        if may_save && after.disks && !during.disks && !disks.is_empty() {
+            during.disks = true;
+            outcome.attempt(save(run, &during));
         }
+        let each = disks.iter().map(async |disk| {
+            let wanted = wanted.for_disk(disk.shared);
+            converge(disk.resource.as_ref(), &wanted, run.dry_run).await
+        });
+        (join_all(each).await.into_iter()).for_each(|one| outcome.absorb(one));
+        outcome
     };
     let (mut tagged, on_disks) = tokio::join!(converge(instance, &wanted, run.dry_run), on_disks);
     tagged.absorb(on_disks);
     if may_save && during != after && tagged.failures.is_empty() {
-        outcome.attempt(after.save(&run.root, durability(&after)));
+        outcome.attempt(save(run, &after));
     }
     outcome.absorb(tagged);
     outcome.failures.extend(wanted.rejected);
@@ -70,35 +85,17 @@ pub async fn apply(
 }
 
 /// Waits for the disk only if the record holds something that could not be worked out again.
-fn durability(record: &TagRecord) -> Durability {
-    let prefix = crate::config::Tagging::default().prefix;
-    let is_plain = |key: &String| {
-        Fact::ALL
-            .iter()
-            .any(|fact| fact.tag_key(prefix.as_str()) == *key)
+fn save(run: &Run, record: &TagRecord) -> anyhow::Result<()> {
+    let prefix = Tagging::default().prefix;
+    let plain_keys = Fact::ALL.map(|fact| fact.tag_key(prefix.as_str()));
+    let is_plain = !record.disks
+        && record.tags.keys().all(|key| plain_keys.contains(key))
+        && (record.network_tags.iter()).all(|tag| tag.starts_with(prefix.as_str()));
+    let durability = match is_plain {
+        true => Durability::Cached,
+        false => Durability::Synced,
     };
-    let mut network_tags = record.network_tags.iter();
-    if record.tags.keys().all(is_plain) && network_tags.all(|it| it.starts_with(prefix.as_str())) {
-        Durability::Cached
-    } else {
-        Durability::Synced
-    }
-}
-
-async fn tag_disks(instance: &dyn Instance, wanted: &Wanted<'_>, dry_run: bool) -> Outcome {
-    let mut outcome = Outcome::default();
-    let disks = instance.disks().await.into_iter();
-    let disks: Vec<_> = disks.filter_map(|disk| outcome.attempt(disk)).collect();
-    let each = disks.iter().map(async |disk| {
-        converge(
-            disk.resource.as_ref(),
-            &wanted.for_disk(disk.shared),
-            dry_run,
-        )
-        .await
-    });
-    (join_all(each).await.into_iter()).for_each(|one| outcome.absorb(one));
-    outcome
+    record.save(&run.root, durability)
 }
 
 /// Converges `resource` so that an extra tag which the cloud refuses does not cost the others:

@@ -23,11 +23,10 @@ impl Record for TagRecord {
 }
 
 impl TagRecord {
-    pub(super) fn absorb(&mut self, other: Self) {
+    pub(super) fn absorb_tags(&mut self, other: Self) {
         for (key, values) in other.tags {
             self.tags.entry(key).or_default().extend(values);
         }
         self.network_tags.extend(other.network_tags);
-        self.disks |= other.disks;
     }
 }

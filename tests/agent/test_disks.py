@@ -6,6 +6,11 @@ from . import expected
 from .scenery import move
 
 DISKS = "tagging.disks = true\n"
+READ_PERMISSION = {
+    "aws": "ec2:DescribeVolumes",
+    "gcp": "compute.disks.get",
+    "azure": "Microsoft.Compute/disks/read",
+}
 
 
 def test_disks_are_left_alone_by_default(cloud, install):
@@ -89,11 +94,7 @@ def test_revert_takes_disk_tags_back(cloud, install):
 
 
 def test_a_disk_that_cannot_be_read_does_not_stop_the_machines_tags(cloud, install):
-    permission = {
-        "aws": "ec2:DescribeVolumes",
-        "gcp": "compute.disks.get",
-        "azure": "Microsoft.Compute/disks/read",
-    }[cloud.provider]
+    permission = READ_PERMISSION[cloud.provider]
     machine = cloud.launch()
     disk = cloud.attach_disk(machine)
     machine.identity.denied.add(permission)
@@ -119,3 +120,29 @@ def test_a_disk_that_two_machines_share_is_not_fought_over(cloud, install):
         agent.run().expect(0)
     for agent in agents:
         agent.run("--dry-run", "--exit-code").expect(0)
+
+
+def test_turning_disks_off_ends_the_failure_of_a_machine_that_never_could_read_them(cloud, install):
+    machine = cloud.launch()
+    cloud.attach_disk(machine)
+    machine.identity.denied.add(READ_PERMISSION[cloud.provider])
+    agent = install(machine, DISKS)
+    agent.run().expect(77)
+    agent.configure("")
+    agent.run().expect(0)
+
+
+def test_disks_that_were_tagged_are_remembered_until_their_tags_are_gone(cloud, install):
+    machine = cloud.launch()
+    disk = cloud.attach_disk(machine)
+    agent = install(machine, DISKS)
+    machine.identity.denied.add(READ_PERMISSION[cloud.provider])
+    agent.run().expect(77)
+    machine.identity.denied.clear()
+    agent.run().expect(0)
+    agent.configure("")
+    machine.identity.denied.add(READ_PERMISSION[cloud.provider])
+    agent.run().expect(77, "taking back")
+    machine.identity.denied.clear()
+    agent.run().expect(0)
+    assert disk.tags == {}
