@@ -1,6 +1,7 @@
 //! The tags that a machine should have, which of those it has are zonetag's, and the difference.
 
 mod apply;
+mod converge;
 mod plan;
 mod record;
 mod rules;
@@ -10,7 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 
-pub use apply::{Goal, apply, converge};
+pub use apply::{Goal, apply};
+pub use converge::converge;
 pub use plan::{Plan, Step};
 pub use record::TagRecord;
 pub use rules::{NetworkRules, Rules, fit};
