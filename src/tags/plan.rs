@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::wanted::{NetworkWants, Want, Wish};
-use super::{Kind, Tags, Wanted};
+use super::{Kind, Tags, Wanted, network_stems};
 use crate::placement::{Fact, Facts};
 use crate::report::{Action, Change};
 
@@ -210,10 +210,13 @@ impl Wanted<'_> {
             source: source.clone(),
             ..Step::new(Kind::NetworkTag, tag, None, Some(""))
         });
+        let by_network = self.former_facts_by_network(network, current, former);
+        let given = &self.config.network_tags_given;
         let is_ours = |tag: &String| {
             self.record
                 .is_some_and(|record| record.network_tags.contains(tag))
-                || self.config.network_tags_given.gives(tag, former)
+                || given.gives(tag, former)
+                || given.gives(tag, &by_network)
         };
         let stale = current.iter().filter(|tag| {
             !network.tags.contains_key(*tag)
@@ -231,6 +234,23 @@ impl Wanted<'_> {
             let key = fact.tag_key(self.config.tagging.prefix.as_str());
             if let Some(value) = current.values.get(&key) {
                 former.set(fact, value.as_str());
+            }
+        }
+        former
+    }
+
+    /// The same by its stale network tags. Labels are written apart, and may be mended already.
+    fn former_facts_by_network(
+        &self,
+        network: &NetworkWants,
+        current: &BTreeSet<String>,
+        by_labels: &Facts,
+    ) -> Facts {
+        let mut former = by_labels.clone();
+        for (fact, stem) in network_stems(self.config.tagging.prefix.as_str()) {
+            let mut unwanted = (current.iter()).filter(|tag| !network.tags.contains_key(*tag));
+            if let Some(value) = unwanted.find_map(|tag| tag.strip_prefix(&stem)) {
+                former.set(fact, value);
             }
         }
         former

@@ -45,6 +45,20 @@ def test_extra_network_tags_go_when_unwanted_or_copied_from_another_zone(gcp, in
     assert machine.network_tags == ["theirs", *expected.network_tags(machine)]
 
 
+def test_a_copied_templated_network_tag_goes_even_if_the_labels_were_mended_first(gcp, install):
+    machine = gcp.launch(
+        tags={"topology-zone": "us-central1-b"},
+        network_tags=["egress-theirs", "egress-us-central1-b", "topology-zone-us-central1-b"],
+    )
+    agent = install(machine, "defaults.network-tags = 'egress-{zone}'")
+    machine.identity.denied.add("compute.instances.setTags")
+    agent.run().expect(77)
+    machine.identity.denied.clear()
+    agent.run().expect(0)
+    extra = ["egress-theirs", "egress-us-central1-a"]
+    assert machine.network_tags == extra + expected.network_tags(machine)
+
+
 def test_labels_alone_need_no_right_to_set_tags(gcp, install):
     machine = gcp.launch(network_tags=["web"])
     machine.identity.denied.add("compute.instances.setTags")
