@@ -197,6 +197,12 @@ def test_bad_syntax_is_final(gcp, install):
     assert len(gcp.log.named(SET_LABELS)) == 2
 
 
+@pytest.mark.parametrize("command", [["--dry-run"], ["show"], ["check", "--online"]])
+def test_a_read_that_is_called_invalid_is_not_blamed_on_the_config(gcp, install, command):
+    gcp.inject(gcp.error(400, "invalid", "Invalid value."), "instances.get", times=None)
+    install(gcp.launch()).run(*command).expect(1, "Invalid value")
+
+
 def test_a_spent_quota_is_waited_out(start, install):
     gcp = start(Gcp(rate_limits=True))
     gcp.quota = (1, 3.0)

@@ -38,7 +38,7 @@ pub fn resource_of(link: &str) -> &str {
     link.find("/projects/").map_or(link, |at| &link[at + 1..])
 }
 
-fn classify(_: &Call, reply: &Reply) -> Fault {
+fn classify(call: &Call, reply: &Reply) -> Fault {
     #[derive(Deserialize)]
     struct Body {
         error: Problem,
@@ -47,11 +47,11 @@ fn classify(_: &Call, reply: &Reply) -> Fault {
         .json::<Body>()
         .map(|body| body.error)
         .unwrap_or_default();
-    fault_for(reply.status, &problem)
+    fault_for(reply.status, &problem, call.body.is_some())
 }
 
-/// Serves failed replies and failed operations alike.
-pub(super) fn fault_for(status: u16, problem: &Problem) -> Fault {
+/// Serves failed replies and failed operations alike. Only a write carries anything from the config.
+pub(super) fn fault_for(status: u16, problem: &Problem, is_write: bool) -> Fault {
     let cause = quote(format!("HTTP {status} {}", problem.message()).trim_end());
     if problem.is_any_of(&[
         "rateLimitExceeded",
@@ -68,7 +68,7 @@ pub(super) fn fault_for(status: u16, problem: &Problem) -> Fault {
             .advising("enable the Compute Engine API in this project")
     } else {
         match status {
-            400 => Exit::Config.because(cause).into(),
+            400 if is_write => Exit::Config.because(cause).into(),
             403 => {
                 Fault::from(Exit::Denied.because(cause)).advising("grant this permission in IAM")
             }

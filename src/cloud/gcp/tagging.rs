@@ -253,6 +253,6 @@ fn verdict(operation: Operation) -> Result<(), Fault> {
         {
             Err(Fault::passing(STALE))
         }
-        (Some(problem), status) => Err(fault_for(status.unwrap_or(500), &problem)),
+        (Some(problem), status) => Err(fault_for(status.unwrap_or(500), &problem, true)),
     }
 }
