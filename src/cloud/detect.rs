@@ -19,14 +19,18 @@ impl Dmi<'_> {
 }
 
 /// `named` is from `--provider`.
+pub fn named_or_claiming(root: &Root, named: Option<&str>) -> Option<&'static dyn Platform> {
+    PLATFORMS.iter().copied().find(|platform| match named {
+        Some(name) => platform.name().eq_ignore_ascii_case(name),
+        None => platform.claims(&Dmi(root)),
+    })
+}
+
+/// The platform that is to locate this machine.
 pub fn detect(survey: &Survey, named: Option<&str>) -> Result<&'static dyn Platform, Failure> {
     let dmi = Dmi(&survey.run.root);
-    let found = PLATFORMS.iter().find(|platform| match named {
-        Some(name) => platform.name().eq_ignore_ascii_case(name),
-        None => platform.claims(&dmi),
-    });
-    let platform = match found {
-        Some(platform) => *platform,
+    let platform = match named_or_claiming(&survey.run.root, named) {
+        Some(platform) => platform,
         None if fixed::has_clues(survey) => &fixed::Static,
         None => {
             return Err(Exit::Unlocated.because(format!(

@@ -12,7 +12,7 @@ pub mod vsphere;
 
 use async_trait::async_trait;
 
-pub use detect::{Dmi, detect};
+pub use detect::{Dmi, detect, named_or_claiming};
 pub use survey::{Survey, variable};
 
 use crate::config::{Config, ZoneList};

@@ -1,13 +1,16 @@
 //! `zonetag policy`: the least access that the config needs.
 
 use super::Invocation;
+use crate::cloud;
 use crate::failure::{Exit, Failure};
 use crate::report::{Outcome, json};
 
 pub fn run(invocation: &Invocation<'_>) -> Result<(String, Outcome), Failure> {
     let config = invocation.config()?;
-    let platform = invocation.detect(&invocation.survey(&config));
-    let platform = platform.map_err(|_| Exit::Usage.because("name the cloud with --provider"))?;
+    // The config serves a fleet, so its `subnets` or [machine] do not say which cloud is meant.
+    let platform =
+        cloud::named_or_claiming(&invocation.run.root, invocation.cli.provider.as_deref())
+            .ok_or(Exit::Usage.because("name the cloud with --provider"))?;
     let none = |reason| {
         (
             String::new(),

@@ -164,3 +164,9 @@ def test_a_dropped_key_that_the_policy_no_longer_covers_holds_up_no_other(aws, i
     machine.group = None
     agent.run().expect(77, "team", "ec2:DeleteTags")
     assert "topology-placement-group" not in machine.tags
+
+
+def test_a_fleets_config_does_not_make_an_operators_machine_the_one_meant(install):
+    agent = install(config="zones.room-1.subnets = '10.10.1.0/24'")
+    agent.run("policy").expect(2, "--provider")
+    assert agent.run("policy", "--provider", "aws", env={"ZONETAG_ZONE": "room-1"}).expect(0).json()
