@@ -1,7 +1,7 @@
 //! `zonetag check`: is the config right, and may this machine do what it asks?
 
 use super::{Invocation, connect};
-use crate::cloud::Survey;
+use crate::cloud::{Survey, named_or_claiming};
 use crate::config::{Config, DEFAULT_PATH, Resolved, check_zones, fact_named_by};
 use crate::failure::Failure;
 use crate::placement::{Fact, Facts};
@@ -18,7 +18,8 @@ pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(),
     let mut survey = invocation.survey(&config);
     // Here they name what to preview, not where this machine is.
     let (zone, region) = (survey.zone.take(), survey.region.take());
-    let named = (invocation.cli.provider.as_ref()).and_then(|_| invocation.detect(&survey).ok());
+    let named = (invocation.cli.provider.as_deref())
+        .and_then(|name| named_or_claiming(&invocation.run.root, Some(name)));
     let mut facts = Facts::new(named.map_or("static", |platform| platform.name()), "");
     facts.set(Fact::Region, region);
     if let Some(zone) = zone {
@@ -38,9 +39,14 @@ pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(),
 
 /// The extra tags that a run on such a machine would have to skip.
 fn illegal_tags(config: &Config, rules: &Rules, facts: &Facts) -> Outcome {
+    // A template is tried whatever its facts: a letter is legal in any place on any cloud.
+    let mut filled = facts.clone();
+    for fact in Fact::ALL {
+        filled.set(fact, facts.get(fact).unwrap_or("x"));
+    }
     let mut outcome = Outcome::default();
     if config.tagging.enabled {
-        outcome.failures = Wanted::new(config, rules, facts).rejected;
+        outcome.failures = Wanted::new(config, rules, &filled).rejected;
     }
     outcome
 }

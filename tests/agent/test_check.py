@@ -44,6 +44,22 @@ def test_offline_check_holds_extra_tags_to_a_named_providers_rules(install):
     agent.run("check", "--provider", "gcp").expect(78, "ClusterName")
 
 
+@pytest.mark.parametrize(
+    ("setting", "code"),
+    [
+        ("tags.Cell = '{zone}'", 78),
+        ("tags.cell = '{zone}.{partition}'", 78),
+        ("network-tags = 'in_{placement_group}'", 78),
+        ("tags.cell = '{zone}-{partition}'", 0),
+        ("network-tags = '{placement_group}'", 0),
+    ],
+)
+def test_a_template_is_held_to_the_rules_before_its_facts_are_known(gcp, install, setting, code):
+    agent = install(gcp.launch(), f"defaults.{setting}")
+    agent.run("check", "--provider", "gcp").expect(code)
+    agent.run("check", "--online").expect(code)
+
+
 def test_a_preview_holds_that_zones_tags_to_the_rules_too(install):
     agent = install(
         config="zones.us-central1-a.tags.rack = 'R1'\nzones.eu-west-1a.tags.Rack = 'R1'"
