@@ -1,12 +1,12 @@
 //! `zonetag check`: is the config right, and may this machine do what it asks?
 
+use super::preview::preview;
 use super::{Invocation, connect};
 use crate::cloud::{Survey, named_or_claiming};
-use crate::config::{Config, DEFAULT_PATH, Resolved, check_zones, fact_named_by};
+use crate::config::{Config, DEFAULT_PATH, check_zones, fact_named_by};
 use crate::failure::Failure;
 use crate::placement::{Fact, Facts};
-use crate::report::{Action, Change, Outcome, Report};
-use crate::settings::Sourced;
+use crate::report::{Outcome, Report};
 use crate::tags::{Rules, Wanted};
 
 pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(), Failure> {
@@ -49,82 +49,6 @@ fn illegal_tags(config: &Config, rules: &Rules, facts: &Facts) -> Outcome {
         outcome.failures = Wanted::new(config, rules, &filled).rejected;
     }
     outcome
-}
-
-fn preview(config: &Config, facts: &Facts) -> Result<Outcome, Failure> {
-    let resolved = config.resolve(facts)?;
-    let mut outcome = Outcome::from(settings_of(&resolved, facts));
-    if facts.get(Fact::Region).is_none() && !config.region_sections().is_empty() {
-        outcome.note("no region's section is included; give --region");
-    }
-    outcome.failures.extend(resolved.mismatch(facts));
-    Ok(outcome)
-}
-
-fn settings_of(resolved: &Resolved, facts: &Facts) -> Vec<Change> {
-    let mut shown = Vec::new();
-    let mut show = |kind, name: String, after: String, source: &str| {
-        shown.push(Change {
-            action: Action::Set,
-            source: Some(source.to_owned()),
-            ..Change::new(kind, name, None, Some(after))
-        });
-    };
-    let settings = resolved.settings();
-    let dns = settings.dns.map(|Sourced { value, source }| Sourced {
-        value: value.iter().map(ToString::to_string).collect(),
-        source,
-    });
-    for (name, list) in [
-        ("dns", dns),
-        ("search", settings.search),
-        ("ntp", settings.ntp),
-    ] {
-        if let Some(Sourced { value, source }) = list {
-            show("setting", name.to_owned(), value.join(" "), &source);
-        }
-    }
-    for Sourced {
-        value: route,
-        source,
-    } in settings.routes
-    {
-        let mut way = format!(
-            "via {}",
-            route
-                .via
-                .map_or("the link's gateway".to_owned(), |it| it.to_string())
-        );
-        way.extend(route.dev.map(|dev| format!(" dev {dev}")));
-        way.extend(route.metric.map(|metric| format!(" metric {metric}")));
-        show("route", route.to.to_string(), way, &source);
-    }
-    if let Some(Sourced {
-        value: pool,
-        source,
-    }) = settings.address
-    {
-        let pool = format!("from {}, gateway {}", pool.network, pool.gateway);
-        show("setting", "address".to_owned(), pool, &source);
-    }
-    let extras = resolved.extras();
-    for (key, template) in extras.tags {
-        show(
-            "tag",
-            key.to_owned(),
-            template.value.preview(facts),
-            &template.source,
-        );
-    }
-    for template in extras.network_tags {
-        show(
-            "network-tag",
-            template.value.preview(facts),
-            String::new(),
-            &template.source,
-        );
-    }
-    shown
 }
 
 async fn ask_provider(

@@ -1,8 +1,9 @@
-//! A file for each subcommand.
+//! A file for each subcommand, and one for the preview of a zone.
 
 mod apply;
 mod check;
 mod policy;
+mod preview;
 mod revert;
 mod show;
 
