@@ -25,7 +25,40 @@ struct Written {
     #[schemars(with = "BTreeMap<String, String>")]
     reservations: BTreeMap<String, Ip>,
     /// For a machine with no reservation: a program and its arguments. It prints one address.
-    ipam_command: Option<List<String>>,
+    #[schemars(with = "Option<List<String>>")]
+    ipam_command: Option<Command>,
+}
+
+/// A program and its arguments. No shell splits it, so text without brackets is a program alone.
+struct Command(Vec<String>);
+
+struct Words;
+
+impl<'de> Visitor<'de> for Words {
+    type Value = Vec<String>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a program and its arguments, as in [\"/bin/claim\", \"--pool\", \"a\"]")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<String>, E> {
+        if text.trim().contains([' ', ',']) {
+            return Err(E::custom(
+                "give the program and each argument its own quotes, in brackets",
+            ));
+        }
+        Ok(vec![text.trim().to_owned()])
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, seq: A) -> Result<Vec<String>, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(seq))
+    }
+}
+
+impl<'de> Deserialize<'de> for Command {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Words).map(Self)
+    }
 }
 
 impl TryFrom<Written> for Pool {
@@ -47,7 +80,7 @@ impl TryFrom<Written> for Pool {
             network,
             gateway: inside("the gateway", written.gateway)?,
             reservations: BTreeMap::new(),
-            ipam_command: written.ipam_command.map(|list| list.0).unwrap_or_default(),
+            ipam_command: written.ipam_command.map(|it| it.0).unwrap_or_default(),
         };
         let mut taken = HashSet::new();
         for (host, address) in written.reservations {

@@ -150,6 +150,11 @@ impl Config {
         let mut sections = HashMap::with_capacity(layers.len());
         for (name, layer) in layers {
             let (offset, name) = (name.span().start, name.into_inner().0);
+            if name.contains('*') {
+                let cause = "a section takes one name and no patterns; \
+                             put what several share under their region or [defaults]";
+                return Err(Mistake::at(offset, cause));
+            }
             self.admit(&layer, Some((fact_named_by(&name), &name)))?;
             let section = Section {
                 title: format!("{table}.{name}"),

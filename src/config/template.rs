@@ -96,6 +96,11 @@ impl FromStr for Template {
                 text += brace;
                 rest = after;
             } else if let Some((name, after)) = after.split_once('}').filter(|_| brace == "{") {
+                if text.ends_with('$') {
+                    return Err(format!(
+                        "{whole:?} has a `$` before a fact; write {{{name}}} alone"
+                    ));
+                }
                 parts.push(Part::Text(std::mem::take(&mut text)));
                 parts.push(Part::Fact(fact_called(name)?));
                 rest = after;

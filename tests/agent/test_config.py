@@ -9,6 +9,8 @@ from support.agent import CONFIG
 from . import expected
 from .scenery import dns_servers, with_resolver
 
+POOL = "[zones.eu-west-1a.address]\npool = '10.0.0.0/24'\ngateway = '10.0.0.1'\n"
+
 # The text after a first line of "[zones.eu-west-1a]", the line at fault, and words of the mend.
 MISTAKES = {
     "unknown key": ("dsn = '10.0.0.1'", 2, "`dns`"),
@@ -36,6 +38,10 @@ MISTAKES = {
     "option after a server": ("ntp = 'a.example iburst'", 2, "server alone"),
     "directive in a domain": ('search = "a.example\\nnameserver 10.0.0.1"', 2, "DNS name"),
     "unknown fact": ("tags.cell = '{zoen}'", 2, "{zone}"),
+    "a shell's variable": ("tags.cell = 'in-${zone}'", 2, "write {zone} alone"),
+    "pattern for a zone": ("[zones.'eu-west-*']", 2, "patterns"),
+    "command in one string": (POOL + "ipam-command = 'claim --in a'", 5, "own quotes"),
+    "commas in a command": (POOL + "ipam-command = 'claim,--in,a'", 5, "own quotes"),
     "lone brace": ("tags.cell = '{zone'", 2, "brace"),
     "a fact's own key": ("tags.topology-zone = 'x'", 2, "topology-zone"),
     "text for a switch": ("[tagging]\nenabled = 'no'", 3, "boolean"),
