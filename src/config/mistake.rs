@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::file::File;
 use crate::failure::{Exit, Failure};
 use crate::http::quote;
 
@@ -33,12 +34,38 @@ impl From<toml::de::Error> for Mistake {
 /// Rewords serde's "unknown field `a`, expected one of `b`, `c`".
 fn unknown_key(message: &str) -> Option<String> {
     let (key, known) = (message.strip_prefix("unknown field `")?).rsplit_once("`, expected")?;
+    if let Some(home) = home_of(key) {
+        return Some(format!("`{key}` does not belong here; move it {home}"));
+    }
     let known: Vec<&str> = known.split('`').skip(1).step_by(2).collect();
     Some(format!(
         "unknown key `{key}`; did you mean `{}`? Known here: {}",
         nearest(key, known.iter().copied())?,
         known.join(", ")
     ))
+}
+
+/// Where `key` is known. In TOML a line belongs to the last table above it, which is easy to miss.
+fn home_of(key: &str) -> Option<&'static str> {
+    const HOMES: [(&str, &str); 4] = [
+        ("", "to the top of the file, before any [table]"),
+        (
+            "[defaults]",
+            "under [defaults], [regions.NAME] or [zones.NAME]",
+        ),
+        ("[tagging]", "under [tagging]"),
+        ("[machine]", "under [machine]"),
+    ];
+    // Asks the file's own types, so that no list of keys is kept by hand.
+    let is_known_in = |table| {
+        let trial = toml::from_str::<File>(&format!("{table}\n{key} = 0"));
+        !trial.is_err_and(|error| error.message().starts_with("unknown field"))
+    };
+    let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+    let home = HOMES
+        .iter()
+        .find(|(table, _)| is_bare && is_known_in(table));
+    home.map(|&(_, home)| home)
 }
 
 /// The candidate most like `name`, the first of equals.
@@ -90,6 +117,8 @@ fn hint(line: &str) -> Option<&'static str> {
         "replace the no-break or invisible space with a plain one"
     } else if line.starts_with("```") {
         "remove the Markdown fence"
+    } else if line.trim_start().starts_with("[[") && !line.contains("routes") {
+        "name the section in single brackets, as in [zones.NAME]"
     } else if line.trim_start().starts_with([';', '/']) {
         "a comment starts with #"
     } else if line.contains(':') && !line.contains(['=', '"', '[']) {
