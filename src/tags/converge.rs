@@ -1,43 +1,56 @@
-//! Brings one resource to its wanted tags, whatever the cloud thinks of the extra ones.
+//! Brings one resource to its wanted tags, so that a tag which the cloud refuses costs no other.
 
+use std::collections::HashSet;
+
+use super::wanted::Entry;
 use super::{Resource, Wanted};
-use crate::failure::Exit;
+use crate::failure::{Exit, Failure};
 use crate::report::Outcome;
 
-/// Converges `resource` so that an extra tag which the cloud refuses does not cost the others:
-/// after a refusal it tries the placement tags alone, then each extra tag.
+/// After a refusal it tries the placement tags without the extra ones, and then one tag at a time.
 pub async fn converge(resource: &dyn Resource, wanted: &Wanted<'_>, dry_run: bool) -> Outcome {
     let mut outcome = resource.converge(wanted, dry_run).await;
-    let extras = wanted.extras();
+    let is_placement = |entry: &Entry| entry.source.is_none();
+    let (placement, extras): (Vec<_>, Vec<_>) =
+        wanted.entries().into_iter().partition(is_placement);
     let is_refusal = |exit| exit == Exit::Config || (exit == Exit::Denied && !extras.is_empty());
     if dry_run || !is_refusal(outcome.exit()) {
         return outcome;
     }
+    let send = async |part: Wanted<'_>| resource.converge(&part, false).await;
     // Even with no extra tags this can succeed, where the removals have now made room.
     outcome.failures.clear();
-    outcome.absorb(resource.converge(&wanted.with_only(None), dry_run).await);
-    if !outcome.failures.is_empty() {
-        // These are no fault of the config, and a later run may find room.
-        let refused = outcome
-            .failures
-            .iter_mut()
-            .filter(|it| it.exit == Exit::Config);
-        refused.for_each(|failure| failure.exit = Exit::Other);
-    } else {
-        for &(kind, name, source) in &extras {
-            let mut one = resource
-                .converge(&wanted.with_only(Some((kind, name))), dry_run)
-                .await;
-            let skipped = format!("the {} {name:?} in [{source}] is skipped", kind.name());
-            one.failures = one
-                .failures
-                .into_iter()
-                .map(|it| it.context(&skipped))
-                .collect();
-            outcome.absorb(one);
+    outcome.absorb(send(wanted.setting_only(is_placement)).await);
+    let one_by_one = match outcome.exit() {
+        Exit::Success => extras,
+        // A resource with no room for a new key still takes a new value for a stale one.
+        Exit::Config => {
+            outcome.failures.clear();
+            outcome.absorb(send(wanted.setting_only(|_| false)).await);
+            [placement, extras].concat()
         }
+        _ => Vec::new(),
+    };
+    for failure in &mut outcome.failures {
+        *failure = failure.clone().not_config();
     }
-    let mut told = std::collections::HashSet::new();
+    for entry in one_by_one {
+        let mut alone = send(wanted.setting_only(|it| *it == entry).removing_nothing()).await;
+        for failure in &mut alone.failures {
+            *failure = blame(entry, failure.clone());
+        }
+        outcome.absorb(alone);
+    }
+    let mut told = HashSet::new();
     (outcome.changes).retain(|change| told.insert((change.kind, change.name.clone())));
     outcome
+}
+
+fn blame(Entry { kind, name, source }: Entry, failure: Failure) -> Failure {
+    let tag = format!("the {} {name:?}", kind.name());
+    match source {
+        Some(source) => failure.context(format!("{tag} in [{source}] is skipped")),
+        // That is no fault of the config, and a later run may find room.
+        None => failure.not_config().context(format!("{tag} is not set")),
+    }
 }

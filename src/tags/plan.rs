@@ -219,7 +219,7 @@ impl Wanted<'_> {
                 || given.gives(tag, &by_network)
         };
         let stale = current.iter().filter(|tag| {
-            !network.tags.contains_key(*tag)
+            !network.has(tag)
                 && (network.stale_stems.iter().any(|stem| tag.starts_with(stem))
                     || (self.sweeps_extras && !network.is_untouched(tag) && is_ours(tag)))
         });
@@ -248,7 +248,7 @@ impl Wanted<'_> {
     ) -> Facts {
         let mut former = by_labels.clone();
         for (fact, stem) in network_stems(self.config.tagging.prefix.as_str()) {
-            let mut unwanted = (current.iter()).filter(|tag| !network.tags.contains_key(*tag));
+            let mut unwanted = (current.iter()).filter(|tag| !network.has(tag));
             if let Some(value) = unwanted.find_map(|tag| tag.strip_prefix(&stem)) {
                 former.set(fact, value);
             }

@@ -1,6 +1,6 @@
 //! Works out the tags that one resource should have. Pure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Kind, Rules, TagRecord, network_stems};
 use crate::config::{Config, Extras, Rendered};
@@ -28,10 +28,21 @@ pub(super) struct Want {
 pub(super) struct NetworkWants {
     /// Each with its config section, if it is an extra tag.
     pub tags: BTreeMap<String, Option<String>>,
+    /// Wanted too, but not to be set by this write.
+    pub put_off: BTreeSet<String>,
     /// Any other tag that starts with one of these is stale.
     pub stale_stems: Vec<String>,
     /// A tag that starts with one of these may be wanted, for all that is known.
     pub untouched_stems: Vec<String>,
+}
+
+/// One tag that is to be set.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Entry<'a> {
+    pub kind: Kind,
+    pub name: &'a str,
+    /// The config section of an extra tag.
+    pub source: Option<&'a str>,
 }
 
 #[derive(Clone)]
@@ -219,34 +230,43 @@ impl<'a> Wanted<'a> {
         }
     }
 
-    /// The extra tags that are to be set: kind, name and config section.
-    pub(super) fn extras(&self) -> Vec<(Kind, &str, &str)> {
-        let tags = self
-            .tags
-            .values()
-            .filter(|want| matches!(want.wish, Wish::Value(_)));
-        let tags = tags.map(|want| (Kind::Tag, &want.key, &want.source));
+    /// The tags that are to be set.
+    pub(super) fn entries(&self) -> Vec<Entry<'_>> {
+        let tags = (self.tags.values())
+            .filter(|want| matches!(want.wish, Wish::Value(_)))
+            .map(|want| (Kind::Tag, &want.key, &want.source));
         let network = self.network.iter().flat_map(|network| &network.tags);
         tags.chain(network.map(|(tag, source)| (Kind::NetworkTag, tag, source)))
-            .filter_map(|(kind, name, source)| Some((kind, name.as_str(), source.as_deref()?)))
+            .map(|(kind, name, source)| Entry {
+                kind,
+                name,
+                source: source.as_deref(),
+            })
             .collect()
     }
 
-    /// The same, but of the extra tags to be set, only `chosen` is.
-    pub(super) fn with_only(&self, chosen: Option<(Kind, &str)>) -> Self {
+    /// The same, but a tag that is not `chosen` is left as it is.
+    pub(super) fn setting_only(&self, chosen: impl Fn(&Entry) -> bool) -> Self {
         let mut wanted = self.clone();
-        for (kind, name, _) in self.extras() {
-            if chosen == Some((kind, name)) {
-                continue;
-            }
+        for Entry { kind, name, .. } in self.entries().into_iter().filter(|it| !chosen(it)) {
             if let (Kind::NetworkTag, Some(network)) = (kind, &mut wanted.network) {
                 network.tags.remove(name);
-                network.untouched_stems.push(name.to_owned());
+                network.put_off.insert(name.to_owned());
             } else if let Some(want) = wanted.tags.get_mut(&self.rules.fold(name)) {
                 want.wish = Wish::Untouched;
             }
         }
         wanted
+    }
+
+    pub(super) fn removing_nothing(mut self) -> Self {
+        let gone = self.tags.values_mut().filter(|it| it.wish == Wish::Gone);
+        gone.for_each(|want| want.wish = Wish::Untouched);
+        if let Some(network) = &mut self.network {
+            network.stale_stems.clear();
+        }
+        self.sweeps_extras = false;
+        self
     }
 
     /// What the record should say once the plan is carried out.
@@ -272,6 +292,10 @@ impl<'a> Wanted<'a> {
 }
 
 impl NetworkWants {
+    pub fn has(&self, tag: &str) -> bool {
+        self.tags.contains_key(tag) || self.put_off.contains(tag)
+    }
+
     pub fn is_untouched(&self, tag: &str) -> bool {
         self.untouched_stems
             .iter()

@@ -193,8 +193,8 @@ def test_errors_that_pass_are_retried(gcp, install, status, reason):
 def test_bad_syntax_is_final(gcp, install):
     gcp.inject(gcp.error(400, "invalid", "Invalid value."), SET_LABELS, times=None)
     install(gcp.launch()).run().expect(1, "Invalid value")
-    # The second try is the one that leaves out every extra label.
-    assert len(gcp.log.named(SET_LABELS)) == 2
+    # With every label, with no extra one, and with the region and the zone each alone.
+    assert len(gcp.log.named(SET_LABELS)) == 4
 
 
 @pytest.mark.parametrize("command", [["--dry-run"], ["show"], ["check", "--online"]])

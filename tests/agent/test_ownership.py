@@ -242,3 +242,13 @@ def test_a_copied_tag_is_found_among_the_keys_of_many_zones(cloud, install):
     machine = cloud.launch(tags={"key-99": "x", "key-98": "theirs"})
     install(machine, config).run().expect(0)
     assert expected.extras(machine) == {"key-98": "theirs"}
+
+
+def test_a_machine_with_no_room_for_more_tags_keeps_no_stale_one(cloud, install):
+    most = 64 if cloud.provider == "gcp" else 50
+    foreign = {f"theirs-{n}": "x" for n in range(most - 2)}
+    machine = cloud.launch(tags={**foreign, "topology-zone": "copied", "rack": "copied"})
+    install(machine, "defaults.tags.rack = 'r1'").run().expect(1, '"topology-region" is not set')
+    assert machine.tags == {**foreign, "topology-zone": machine.zone, "rack": "r1"}
+    if cloud.provider == "gcp":
+        assert machine.network_tags == expected.network_tags(machine)
