@@ -203,6 +203,14 @@ def test_a_read_that_is_called_invalid_is_not_blamed_on_the_config(gcp, install,
     install(gcp.launch()).run(*command).expect(1, "Invalid value")
 
 
+def test_the_runs_own_writes_are_not_taken_for_another_writers(gcp, install):
+    machine = gcp.launch(tags={f"theirs-{n}": "x" for n in range(60)})
+    result = install(machine, "defaults.tags = { a = 1, b = 2, c = 3 }").run().expect(78, '"c"')
+    assert (machine.tags["a"], machine.tags["b"]) == ("1", "2")
+    assert "another writer" not in result.output
+    assert 412 not in {request.status for request in gcp.log}
+
+
 def test_a_spent_quota_is_waited_out(start, install):
     gcp = start(Gcp(rate_limits=True))
     gcp.quota = (1, 3.0)

@@ -1,5 +1,7 @@
 //! An instance tagging itself with its own service account.
 
+use std::cell::Cell;
+
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use tokio::sync::OnceCell;
@@ -47,6 +49,7 @@ impl Identity for ServiceAccount {
                 account: self.clone(),
                 path,
                 state: OnceCell::new(),
+                outdated: Cell::new(false),
             })
         };
         survey
@@ -61,6 +64,8 @@ struct OwnInstance {
     path: String,
     /// One reading serves the facts, the plan and the disks.
     state: OnceCell<Result<Labelled, Failure>>,
+    /// Whether a write may have outdated the tags in `state`.
+    outdated: Cell<bool>,
 }
 
 impl OwnInstance {
@@ -131,6 +136,7 @@ impl Resource for OwnInstance {
             Err(failure) => return failure.into(),
         };
         target.metadata = Some(&self.account.server);
+        target.outdated.set(self.outdated.replace(!dry_run));
         let mut outcome = target.converge(wanted, dry_run).await;
         if dry_run && !outcome.changes.is_empty() {
             outcome.attempt(self.check_scopes().await);

@@ -1,7 +1,7 @@
 //! Sets labels and network tags. Each write replaces a whole set, so it is merged into what was
 //! just read and guarded by that reading's fingerprint.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -35,6 +35,8 @@ pub struct Target<'a> {
     /// Such as `projects/P/zones/Z/instances/N`.
     path: String,
     state: RefCell<Labelled>,
+    /// Whether a write may have outdated `state`.
+    pub(super) outdated: Cell<bool>,
     /// Set where the instance is this machine.
     pub(super) metadata: Option<&'a MetadataServer>,
 }
@@ -74,6 +76,11 @@ impl Compute {
 impl Resource for Target<'_> {
     async fn converge(&self, wanted: &Wanted<'_>, dry_run: bool) -> Outcome {
         let name = last_segment(&self.path);
+        if self.outdated.replace(!dry_run)
+            && let Err(failure) = self.read_again().await
+        {
+            return failure.into();
+        }
         let state = self.state.borrow().clone();
         if dry_run {
             return wanted.plan(&state.all_tags()).changes(name).into();
@@ -98,6 +105,7 @@ impl<'a> Target<'a> {
             compute,
             path: path.to_owned(),
             state: RefCell::new(state),
+            outdated: Cell::new(false),
             metadata: None,
         }
     }
