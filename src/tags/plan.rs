@@ -190,6 +190,17 @@ impl Wanted<'_> {
         self.recorded(&self.rules.fold(key)).next().is_some()
     }
 
+    /// Those of `current` that zonetag wrote before the config turned network tags off.
+    pub fn abandoned_network_tags<'t>(&self, current: &'t BTreeSet<String>) -> Vec<&'t str> {
+        let record = self.record.filter(|_| self.network.is_none());
+        let was_written = |tag: &&String| record.is_some_and(|it| it.network_tags.contains(*tag));
+        current
+            .iter()
+            .filter(was_written)
+            .map(String::as_str)
+            .collect()
+    }
+
     fn recorded(&self, folded: &str) -> impl Iterator<Item = &String> {
         let entries = self.record.iter().flat_map(|record| &record.tags);
         (entries.filter(move |(key, _)| self.rules.fold(key) == folded))

@@ -66,6 +66,17 @@ def test_labels_alone_need_no_right_to_set_tags(gcp, install):
     assert (machine.tags, machine.network_tags) == (expected.topology(machine), ["web"])
 
 
+def test_network_tags_that_are_no_longer_kept_up_are_named(gcp, install):
+    machine = gcp.launch(network_tags=["theirs"])
+    agent = install(machine)
+    agent.run().expect(0)
+    agent.configure("tagging.network-tags = false")
+    move(machine)
+    assert "theirs" not in agent.run().expect(0, "topology-zone-us-central1-a", "revert").output
+    agent.run("revert", "--only", "tags").expect(0)
+    assert "note:" not in agent.run().expect(0).output
+
+
 def test_revert_takes_back_network_tags_that_the_config_has_since_turned_off(gcp, install):
     machine = gcp.launch(network_tags=["web"])
     agent = install(machine, "defaults.network-tags = 'egress'")

@@ -131,15 +131,24 @@ impl OwnInstance {
 #[async_trait(?Send)]
 impl Resource for OwnInstance {
     async fn converge(&self, wanted: &Wanted<'_>, dry_run: bool) -> Outcome {
-        let mut target = match self.state().await {
-            Ok(state) => Target::new(&self.compute, &self.path, state.clone()),
+        let state = match self.state().await {
+            Ok(state) => state,
             Err(failure) => return failure.into(),
         };
+        let mut target = Target::new(&self.compute, &self.path, state.clone());
         target.metadata = Some(&self.account.server);
         target.outdated.set(self.outdated.replace(!dry_run));
         let mut outcome = target.converge(wanted, dry_run).await;
         if dry_run && !outcome.changes.is_empty() {
             outcome.attempt(self.check_scopes().await);
+        }
+        let abandoned = wanted.abandoned_network_tags(&state.tags.items);
+        if !abandoned.is_empty() {
+            outcome.note(format!(
+                "with network-tags = false, these from an earlier run do not follow the machine: \
+                 {}; `zonetag revert --only tags` removes them",
+                abandoned.join(", ")
+            ));
         }
         outcome
     }
