@@ -10,7 +10,7 @@ mod template;
 mod values;
 mod zone_check;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, Read};
 use std::net::IpAddr;
@@ -59,6 +59,8 @@ pub struct Config {
     /// The extra tags of all sections, by key.
     pub tags_given: BTreeMap<String, Givers>,
     pub network_tags_given: Givers,
+    /// The keys of `tags_given`, by their lower case.
+    spellings: BTreeMap<String, BTreeSet<String>>,
     source: Option<Source>,
     defaults: Option<Section>,
     /// By name in lower case.
@@ -195,6 +197,7 @@ impl Config {
                 return clash(key.span().start, name);
             }
             (self.tags_given.entry(name.clone()).or_default()).add(value, place);
+            (self.spellings.entry(lower).or_default()).insert(name.clone());
         }
         if let Some(tags) = &layer.network_tags {
             for tag in &tags.get_ref().0 {
@@ -206,6 +209,18 @@ impl Config {
             }
         }
         Ok(())
+    }
+
+    /// What the sections give the extra tag `key`; if `caseless`, under any spelling of it.
+    pub fn givers_of(&self, key: &str, caseless: bool) -> impl Iterator<Item = &Givers> {
+        let spellings = self
+            .spellings
+            .get(&key.to_lowercase())
+            .into_iter()
+            .flatten();
+        spellings
+            .filter(move |spelling| caseless || *spelling == key)
+            .filter_map(|spelling| self.tags_given.get(spelling))
     }
 
     /// The file that was read, if there was one.

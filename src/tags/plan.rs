@@ -139,9 +139,9 @@ impl Wanted<'_> {
             steps.extend(step.filter(|step| step.before != step.after));
         }
         for (folded, (key, value)) in present.into_iter().filter(|_| self.sweeps_extras) {
-            let givers = self.config.tags_given.get(key);
+            let mut givers = self.config.givers_of(key, self.rules.caseless_keys);
             if self.recorded(&folded).any(|recorded| recorded == value)
-                || givers.is_some_and(|givers| givers.gives(value, &former))
+                || givers.any(|givers| givers.gives(value, &former))
             {
                 steps.push(Step::new(Kind::Tag, key, Some(value), None));
             }

@@ -252,3 +252,11 @@ def test_a_machine_with_no_room_for_more_tags_keeps_no_stale_one(cloud, install)
     assert machine.tags == {**foreign, "topology-zone": machine.zone, "rack": "r1"}
     if cloud.provider == "gcp":
         assert machine.network_tags == expected.network_tags(machine)
+
+
+@pytest.mark.parametrize(("provider", "left"), [("azure", {}), ("aws", {"RACK": "r2"})])
+def test_another_zones_key_is_compared_as_the_cloud_compares_it(request, install, provider, left):
+    cloud = request.getfixturevalue(provider)
+    machine = cloud.launch(tags={"RACK": "r2"})
+    install(machine, racks(cloud).replace("rack", "Rack")).run().expect(0)
+    assert expected.extras(machine) == left
