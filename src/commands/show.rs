@@ -4,35 +4,33 @@ use std::time::Duration;
 
 use super::Invocation;
 use crate::cli::Output;
-use crate::cloud::Access;
+use crate::cloud::{Access, Machine, Survey};
 use crate::deadline::Deadline;
-use crate::failure::Failure;
+use crate::failure::{Exit, Failure};
 use crate::report::{Outcome, facts, json};
 
 /// Someone is waiting, and most facts are known without the API.
-const API_PATIENCE: Duration = Duration::from_secs(15);
+const API_PATIENCE: Duration = Duration::from_secs(14);
+/// Lets a request that ends at the deadline give its own cause.
+const GRACE: Duration = Duration::from_secs(1);
 
 pub async fn run(invocation: &Invocation<'_>) -> Result<(String, Outcome), Failure> {
     let config = invocation.config()?;
     let survey = invocation.survey(&config);
     let platform = invocation.detect(&survey)?;
     let mut machine = platform.locate(&survey).await?;
-    let (output, mut outcome) = (invocation.cli.output, machine.findings);
+    let output = invocation.cli.output;
+    let mut outcome = std::mem::take(&mut machine.findings);
     // No node label needs the API.
     if output != Output::Kubelet
         && config.tagging.enabled
         && machine.facts.unknown().next().is_some()
     {
-        let deadline = Deadline::after(API_PATIENCE.min(invocation.run.deadline.left()));
-        match outcome.attempt(machine.identity.connect(&survey, deadline).await) {
-            Some(Access::Open(instance)) => {
-                outcome.absorb(instance.complete(&mut machine.facts).await)
-            }
-            Some(Access::Skipped(reason)) => {
-                outcome.note(format!("the API is not asked: {reason}"))
-            }
-            None => {}
-        }
+        // The deadline binds the API alone, and metadata can take as long over a token.
+        let asked =
+            tokio::time::timeout(API_PATIENCE + GRACE, ask_api(&survey, &mut machine)).await;
+        let late = || Exit::Temporary.because("some facts are unknown: out of time for the API");
+        outcome.absorb(asked.unwrap_or_else(|_| late().into()));
     }
     let text = match output {
         Output::Text => facts::text(&machine.facts),
@@ -41,4 +39,13 @@ pub async fn run(invocation: &Invocation<'_>) -> Result<(String, Outcome), Failu
         Output::Kubelet => facts::kubelet(platform.node_labels(&machine.facts)),
     };
     Ok((text, outcome))
+}
+
+async fn ask_api(survey: &Survey<'_>, machine: &mut Machine) -> Outcome {
+    let deadline = Deadline::after(API_PATIENCE.min(survey.run.deadline.left()));
+    match machine.identity.connect(survey, deadline).await {
+        Ok(Access::Open(instance)) => instance.complete(&mut machine.facts).await,
+        Ok(Access::Skipped(reason)) => Outcome::noting(format!("the API is not asked: {reason}")),
+        Err(failure) => failure.into(),
+    }
 }

@@ -5,6 +5,7 @@ import stat
 
 import pytest
 
+from simulator import faults
 from support import process
 
 from .scenery import join_group
@@ -112,3 +113,9 @@ def test_a_label_that_would_stop_the_kubelet_is_left_out_with_a_warning(install,
     agent = install(config=f"machine = {{ zone = '{zone}', region = 'campus' }}")
     assert kubelet_labels(agent) == {"topology.kubernetes.io/region": "campus"}
     assert "topology.kubernetes.io/zone" in agent.run("show", "--output", "kubelet").stderr
+
+
+def test_show_does_not_wait_minutes_for_a_token(azure, install):
+    machine = azure.launch()
+    azure.inject(faults.Reply(500), "token", times=None)
+    assert install(machine).run("show").expect(75, machine.zone, "(unknown)").seconds < 60
