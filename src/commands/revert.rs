@@ -11,6 +11,13 @@ use crate::tags::{self, Goal, TagRecord};
 
 pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(), Failure> {
     let (cli, run) = (invocation.cli, &invocation.run);
+    // Wrong usage must change nothing. Any other failure to detect is no reason to spare the host.
+    if cli.does(Half::Tags)
+        && let Err(failure) = invocation.detect(&invocation.survey(&Config::default()))
+        && failure.exit == Exit::Usage
+    {
+        return Err(failure);
+    }
     report.outcome.attempt(host::stop_retries(run).await);
     if !run.dry_run {
         report.outcome.attempt(run.hold());
@@ -45,8 +52,7 @@ async fn untag(invocation: &Invocation<'_>, report: &mut Report) -> Result<(), F
     }
     let survey = invocation.survey(&config);
     let platform = match invocation.detect(&survey) {
-        Ok(platform) if platform.policy(&config).is_some() => platform,
-        Err(failure) if failure.exit != Exit::Unlocated => return Err(failure),
+        Ok(platform) if platform.rules().is_some() => platform,
         _ => {
             outcome.note("untagging is skipped: this machine does not tag itself");
             return Ok(());

@@ -160,3 +160,11 @@ def test_under_systemd_logs_go_to_the_journal_with_fields(aws, install):
     assert machine.zone.encode() in entries[-1] and b"ZONETAG_EXIT_CODE" in entries[-1]
     assert any(b"PRIORITY=3" in entry and b"ec2:CreateTags" in entry for entry in entries)
     assert PLANTED_SECRET not in str(entries)
+
+
+def test_a_revert_that_is_refused_as_wrong_usage_changes_nothing(aws, install):
+    agent = install(aws.launch())
+    agent.run().expect(0)
+    files = agent.snapshot()
+    agent.run("revert", "--zone", "room-1").expect(2, "--zone")
+    assert agent.snapshot() == files
