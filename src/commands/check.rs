@@ -59,6 +59,11 @@ async fn ask_provider(
     let (config, outcome) = (survey.config, &mut report.outcome);
     let machine = invocation.detect(survey)?.locate(survey).await?;
     report.facts = Some(machine.facts.clone());
+    // Only a note: the file may be meant for other machines than the one that checks it.
+    let resolved = config.resolve(&machine.facts).ok();
+    if let Some(mismatch) = resolved.and_then(|it| it.mismatch(&machine.facts)) {
+        outcome.note(format!("a run on this machine would exit 78: {mismatch}"));
+    }
     let Some(instance) = connect(survey, &machine, "the online check", outcome).await? else {
         return Ok(());
     };

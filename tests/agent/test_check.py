@@ -124,3 +124,8 @@ def test_online_check_names_a_missing_right_to_write(cloud, install):
     permission = expected.WRITE_PERMISSION[cloud.provider]
     machine.identity.denied.add(permission)
     install(machine).run("check", "--online").expect(77, permission)
+
+
+def test_online_check_tells_that_this_machine_has_no_section(cloud, install):
+    agent = install(cloud.launch(), f"[zones.{cloud.sample_zones[1]}]")
+    agent.run("check", "--online").expect(0, "would exit 78", f"[zones.{cloud.sample_zones[0]}]")
