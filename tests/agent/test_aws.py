@@ -263,8 +263,8 @@ def test_final_errors_are_not_waited_out(aws, install, status, code, exit_code):
     aws.inject(aws.error(status, code), "CreateTags", times=None)
     result = install(aws.launch()).run().expect(exit_code, code)
     assert "trying again" not in result.stderr
-    # A refused tag is sent once more, in case the removals beside it have made room.
-    assert len(aws.log.named("CreateTags")) == (1 if status == 403 else 2)
+    # A refusal is followed by the placement tags together, and then by each of the three alone.
+    assert len(aws.log.named("CreateTags")) == (1 if status == 403 else 5)
 
 
 def test_a_lasting_auth_failure_is_given_up(aws, install):
