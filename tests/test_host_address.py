@@ -201,8 +201,12 @@ def test_a_reservation_changes_and_revert_ends_it(manager):
         guest.wait_for_reruns()
         guest.run("ip route get 198.51.100.7").expect(0, f"via {GATEWAY}")
 
-        guest.run("zonetag revert").expect(0)
-        assert addresses(guest) == {LEASED} and guest.output(LASTING) == ""
+        guest.network.stop_dhcp()
+        guest.run("zonetag revert --timeout 4s").expect(75, "until it has a DHCP lease")
+        assert addresses(guest) == {RESERVED}
+        guest.network.start_dhcp()
+        eventually(lambda: guest.output(LASTING) == "", "the revert to finish by itself")
+        expect_addresses(guest, LEASED)
 
 
 @pytest.mark.parametrize("manager", KEEPERS)

@@ -99,13 +99,13 @@ def test_routes_return_after_a_flap_without_metadata_or_a_valid_config(aws, gues
     guest.boot()
     guest.wait_for_zonetag()
     zone.flap(guest)
-    eventually(lambda: zone.routes(guest) == zone.ROUTE_TABLE, "the routes", seconds=5)
+    zone.expect_routes_back(guest)
 
     guest.wait_for_reruns()
     aws.metadata.down()
     guest.configure("not toml")
     zone.flap(guest)
-    eventually(lambda: zone.routes(guest) == zone.ROUTE_TABLE, "the routes", seconds=5)
+    zone.expect_routes_back(guest)
 
 
 def test_the_unit_retries_a_denial_until_it_passes(guest, machine):

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from guest.zone import DNS, NTP, ROUTES, SETTINGS, STATIC
+from simulator import PLANTED_SECRET
 from support.process import REPOSITORY
 
 NETWORKD = {"etc/systemd/network/10-eth0.network": "[Match]\nName=eth0\n[Network]\nDHCP=yes\n"}
@@ -285,11 +286,10 @@ def test_the_static_network_file_is_bound_to_this_machine(host):
     ],
 )
 def test_a_bad_answer_from_the_ipam_command_is_not_used(host, script, code, phrase):
-    sources = (
-        f'reservations = {{ db-1 = "192.0.2.50" }}\nipam-command = ["/bin/sh", "-c", "{script}"]'
-    )
+    command = json.dumps(["/bin/sh", "-c", script, PLANTED_SECRET])
+    sources = f'reservations = {{ db-1 = "192.0.2.50" }}\nipam-command = {command}'
     agent = host(NETWORKD | IDENTITY, STATIC + POOL + sources)
-    agent.run("--timeout", "3s").expect(code, phrase)
+    agent.run("-v", "--timeout", "3s").expect(code, phrase)
     assert not (agent.root / STATIC_NETWORK).exists()
 
 

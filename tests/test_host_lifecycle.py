@@ -30,12 +30,9 @@ def test_settings_last_until_they_are_reverted(manager, resolved):
         zone.expect_applied(guest)
 
         zone.flap(guest)
-        guest.wait_for("ip -4 address show eth0 | grep inet")
-        zone.eventually(lambda: zone.routes(guest) == zone.ROUTE_TABLE, "the routes", seconds=5)
         zone.expect_applied(guest)
 
         guest.run(RESTART[manager]).expect(0)
-        zone.eventually(lambda: zone.routes(guest) == zone.ROUTE_TABLE, "the routes", seconds=5)
         zone.expect_applied(guest)
 
         guest.wait_for_reruns()
@@ -59,6 +56,19 @@ def test_settings_last_until_they_are_reverted(manager, resolved):
         guest.run("zonetag revert").expect(0)
         guest.reboot()
         zone.expect_applied(guest)
+
+
+@pytest.mark.parametrize("manager", MANAGERS)
+def test_routes_return_at_once_with_no_renewal_to_prompt_them(manager):
+    with zone.Guest(manager) as guest:
+        guest.network.start_dhcp(renewal_seconds=100)
+        guest.install_zonetag(STATIC + zone.ROUTES)
+        guest.boot()
+        guest.wait_for_zonetag()
+        for upset in ["ip link set eth0 down; ip link set eth0 up", RESTART[manager]] * 2:
+            guest.run(upset).expect(0)
+            zone.expect_routes_back(guest)
+            guest.wait_for_reruns()
 
 
 @pytest.mark.parametrize("manager", MANAGERS)

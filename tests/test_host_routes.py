@@ -134,13 +134,16 @@ def test_routes_on_an_unmanaged_link_come_when_it_does_and_return_after_a_flap(g
     wanted = {"10.50.0.0/16": "10.1.0.1", "2001:db8:50::/48": "2001:db8:1::1"}
     guest.configure(STATIC + routes(*(route(to=k, via=v, dev="eth1") for k, v in wanted.items())))
     guest.run("zonetag").expect(75, "no link called eth1")
+    # So that only the kernel's events can set off a rerun.
+    guest.run("systemctl stop zonetag-link.path").expect(0)
     guest.run("""
         ip link add eth1 up type veth peer name far; ip link set far up
         ip address add 10.1.0.2/24 dev eth1
     """).expect(0)
     eventually(lambda: zone.routes(guest) == wanted, "the routes")
+    guest.wait_for_reruns()
     guest.run("ip link set eth1 down; ip link set eth1 up").expect(0)
-    eventually(lambda: zone.routes(guest) == wanted, "the routes after a flap", seconds=5)
+    zone.expect_routes_back(guest, wanted)
 
 
 def test_a_gateway_outside_a_32_bit_subnet_is_on_link():
@@ -172,7 +175,7 @@ def test_the_hooks_restore_routes_with_no_unit_at_all(manager):
             "nmcli connection up eth0" if manager == "NetworkManager" else "ifdown eth0; ifup eth0"
         )
         guest.run(f"({again}) >/dev/null 2>&1").expect(0)
-        eventually(lambda: zone.routes(guest) == zone.ROUTE_TABLE, "the routes", seconds=5)
+        zone.expect_routes_back(guest)
 
 
 def test_a_thousand_routes(guest):

@@ -146,7 +146,7 @@ impl<'a> Host<'a> {
 
     /// Runs a program that only reads.
     async fn ask(&self, words: &[&str]) -> Result<String, Failure> {
-        program::output(self.run.deadline, words, &[]).await
+        program::output(self.run.deadline, words).await
     }
 
     /// Runs a program that changes something, unless this run may not.

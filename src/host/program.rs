@@ -17,13 +17,27 @@ const LONGEST_WAIT: Duration = Duration::from_secs(45);
 const MOST_OUTPUT_BYTES: u64 = 4 << 20;
 
 /// What the program printed. `words` is the program and its arguments; no shell reads them.
-pub async fn output(
+pub async fn output(deadline: Deadline, words: &[&str]) -> Result<String, Failure> {
+    run(deadline, &words.join(" "), words, &[]).await
+}
+
+/// For a command from the config. Its arguments are never shown, as one may be a token.
+pub async fn configured_output(
     deadline: Deadline,
     words: &[&str],
     environment: &[(&str, String)],
 ) -> Result<String, Failure> {
-    let failed = |exit: Exit, cause: String| exit.because(format!("`{}` {cause}", words.join(" ")));
-    log::debug!("running {}", words.join(" "));
+    run(deadline, words[0], words, environment).await
+}
+
+async fn run(
+    deadline: Deadline,
+    shown: &str,
+    words: &[&str],
+    environment: &[(&str, String)],
+) -> Result<String, Failure> {
+    let failed = |exit: Exit, cause: String| exit.because(format!("`{shown}` {cause}"));
+    log::debug!("running {shown}");
     let mut child = Command::new(words[0])
         .args(&words[1..])
         .env("LC_ALL", "C")

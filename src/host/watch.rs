@@ -13,7 +13,7 @@ const SOCKET: &str = "zonetag-link.socket";
 /// A retry of zonetag.service would end a revert's hold, as a start by hand does.
 pub async fn stop_retries(run: &Run) -> Result<(), Failure> {
     if !run.dry_run && is_installed(run, SERVICE).await? {
-        program::output(run.deadline, &["systemctl", "stop", SERVICE], &[]).await?;
+        program::output(run.deadline, &["systemctl", "stop", SERVICE]).await?;
     }
     Ok(())
 }
@@ -58,5 +58,5 @@ async fn is_installed(run: &Run, unit: &str) -> Result<bool, Failure> {
         return Ok(false);
     }
     let query = ["systemctl", "show", "--property=LoadState", unit];
-    Ok(program::output(run.deadline, &query, &[]).await?.trim() == "LoadState=loaded")
+    Ok(program::output(run.deadline, &query).await?.trim() == "LoadState=loaded")
 }

@@ -23,7 +23,6 @@ ZONE_NTP = "192.0.2.123"
 # Each DNS server gives one answer to every name, which tells who was asked.
 DHCP_ANSWER = "198.51.100.1"
 ZONE_ANSWER = "198.51.100.53"
-RENEWAL_SECONDS = 5
 
 
 class Network:
@@ -61,9 +60,14 @@ class Network:
         self._dnsmasq(f"dns-{address}", f"--listen-address={address}", *answers)
 
     def start_dhcp(
-        self, lease: str = LEASED, gateway: str = GATEWAY, dns: str = GATEWAY, ntp: str = GATEWAY
+        self,
+        lease: str = LEASED,
+        gateway: str = GATEWAY,
+        dns: str = GATEWAY,
+        ntp: str = GATEWAY,
+        renewal_seconds: int = 5,
     ) -> None:
-        options = {"T1": RENEWAL_SECONDS, "router": gateway, "domain-name": CLOUD_DOMAIN}
+        options = {"T1": renewal_seconds, "router": gateway, "domain-name": CLOUD_DOMAIN}
         options |= {"dns-server": dns, "ntp-server": ntp}
         self.stop_dhcp()
         self._dhcp = self._dnsmasq(

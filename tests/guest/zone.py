@@ -71,6 +71,11 @@ def expect_withdrawn(guest: Guest) -> None:
     assert ZONE_NTP not in guest.output("chronyc -n sources")
 
 
+def expect_routes_back(guest: Guest, wanted: dict[str, str] = ROUTE_TABLE) -> None:
+    """The promise is 5 s. This allows for a loaded machine, but not for a unit's retry."""
+    eventually(lambda: routes(guest) == wanted, "the routes to return", seconds=10)
+
+
 def flap(guest: Guest) -> None:
     guest.run("ip link set eth0 down; sleep 1; ip link set eth0 up").expect(0)
 

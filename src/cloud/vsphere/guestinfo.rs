@@ -65,7 +65,7 @@ impl Tools {
             let words = [command, &[request.as_str()]].concat();
             // Half, so that a tool that hangs leaves time for the other.
             let deadline = Deadline::after(LONGEST_WAIT.min(self.deadline.left() / 2));
-            match program::output(deadline, &words, &[]).await {
+            match program::output(deadline, &words).await {
                 Ok(text) if reading(&text) == Reading::Unknown => {
                     return Err(Exit::Unlocated.because(format!(
                         "{key} is not one line of at most 255 characters; set it again"

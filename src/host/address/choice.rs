@@ -89,7 +89,7 @@ async fn ask(
         ("TOPOLOGY_REGION", fact(Fact::Region)),
     ];
     let words: Vec<&str> = pool.ipam_command.iter().map(String::as_str).collect();
-    let answer = program::output(host.run.deadline, &words, &environment).await?;
+    let answer = program::configured_output(host.run.deadline, &words, &environment).await?;
     let answer = answer.trim();
     // Not quoted in the error: a script's stray output may hold its token.
     let address = (answer

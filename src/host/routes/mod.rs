@@ -1,6 +1,7 @@
 //! Routes: by netlink for now, and in files for when a daemon or a flap clears them.
 
 mod networkd;
+mod paths;
 mod plan;
 mod replay;
 mod shadow;
