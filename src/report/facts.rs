@@ -11,26 +11,27 @@ use crate::run::Run;
 const JSON_PATH: &str = "/run/zonetag/facts.json";
 const ENV_PATH: &str = "/run/zonetag/facts.env";
 
-fn identity(facts: &Facts) -> [(&str, &str); 2] {
-    [
+/// The machine's identity and its known facts, by name.
+fn known_rows(facts: &Facts) -> impl Iterator<Item = (&str, &str)> {
+    let identity = [
         ("provider", facts.provider),
         ("instance_id", &facts.instance_id),
-    ]
+    ];
+    let known = facts.known().map(|(fact, value)| (fact.name(), value));
+    identity.into_iter().chain(known)
 }
 
 pub fn text(facts: &Facts) -> String {
-    let known = facts.known().map(|(fact, value)| (fact.name(), value));
     let unknown = facts.unknown().map(|fact| (fact.name(), "(unknown)"));
-    let rows = identity(facts).into_iter().chain(known).chain(unknown);
+    let rows = known_rows(facts).chain(unknown);
     rows.map(|(name, value)| format!("{name:<19}{value}\n"))
         .collect()
 }
 
 /// Known facts only.
 pub fn env(facts: &Facts) -> String {
-    let known = facts.known().map(|(fact, value)| (fact.name(), value));
-    let rows = identity(facts).into_iter().chain(known);
-    rows.map(|(name, value)| format!("TOPOLOGY_{}={}\n", name.to_uppercase(), env_value(value)))
+    known_rows(facts)
+        .map(|(name, value)| format!("TOPOLOGY_{}={}\n", name.to_uppercase(), env_value(value)))
         .collect()
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::wanted::Entry;
 use super::{Resource, Wanted};
-use crate::failure::{Exit, Failure};
+use crate::failure::Exit;
 use crate::report::Outcome;
 
 /// After a refusal it tries the placement tags without the extra ones, and then one tag at a time.
@@ -37,20 +37,11 @@ pub async fn converge(resource: &dyn Resource, wanted: &Wanted<'_>, dry_run: boo
     for entry in one_by_one {
         let mut alone = send(wanted.setting_only(|it| *it == entry).removing_nothing()).await;
         for failure in &mut alone.failures {
-            *failure = blame(entry, failure.clone());
+            *failure = entry.blame(failure.clone());
         }
         outcome.absorb(alone);
     }
     let mut told = HashSet::new();
     (outcome.changes).retain(|change| told.insert((change.kind, change.name.clone())));
     outcome
-}
-
-fn blame(Entry { kind, name, source }: Entry, failure: Failure) -> Failure {
-    let tag = format!("the {} {name:?}", kind.name());
-    match source {
-        Some(source) => failure.context(format!("{tag} in [{source}] is skipped")),
-        // That is no fault of the config, and a later run may find room.
-        None => failure.not_config().context(format!("{tag} is not set")),
-    }
 }

@@ -177,26 +177,24 @@ impl<'a> Wanted<'a> {
 
     fn add_extras(&mut self, extras: Extras) {
         let provider = self.facts.provider;
-        let reject = |kind: Kind, name: &str, source: &str, rule: &str| {
-            let kind = kind.name();
-            Exit::Config.because(format!(
-                "the {kind} {name:?} in [{source}] is skipped: on {provider}, {rule}"
-            ))
+        let mut reject = |kind, name: &str, source: &str, rule: &str| {
+            let source = Some(source);
+            let refusal = Exit::Config.because(format!("on {provider}, {rule}"));
+            self.rejected
+                .push(Entry { kind, name, source }.blame(refusal));
         };
         for (key, template) in extras.tags {
             let folded = self.rules.fold(key);
             if self.tags.contains_key(&folded) {
                 let rule = "letter case does not tell keys apart; spell the key one way";
-                self.rejected
-                    .push(reject(Kind::Tag, key, &template.source, rule));
+                reject(Kind::Tag, key, &template.source, rule);
                 continue;
             }
             let wish = match template.value.render(self.facts) {
                 Rendered::Text(value) => match (self.rules.objection)(key, &value) {
                     None => Wish::Value(value),
                     Some(rule) => {
-                        self.rejected
-                            .push(reject(Kind::Tag, key, &template.source, rule));
+                        reject(Kind::Tag, key, &template.source, rule);
                         Wish::Untouched
                     }
                 },
@@ -214,12 +212,7 @@ impl<'a> Wanted<'a> {
                 Rendered::Text(tag) => match (rules.objection)(&tag) {
                     None => drop(network.tags.entry(tag).or_insert(Some(template.source))),
                     Some(rule) => {
-                        (self.rejected).push(reject(
-                            Kind::NetworkTag,
-                            &tag,
-                            &template.source,
-                            rule,
-                        ));
+                        reject(Kind::NetworkTag, &tag, &template.source, rule);
                     }
                 },
                 Rendered::Absent => {}
@@ -288,6 +281,19 @@ impl<'a> Wanted<'a> {
             record.network_tags.extend(network.tags.keys().cloned());
         }
         record
+    }
+}
+
+impl Entry<'_> {
+    /// Names this tag in the failure that kept it from being set.
+    pub fn blame(self, failure: Failure) -> Failure {
+        let Self { kind, name, source } = self;
+        let tag = format!("the {} {name:?}", kind.name());
+        match source {
+            Some(source) => failure.context(format!("{tag} in [{source}] is skipped")),
+            // That is no fault of the config, and a later run may find room.
+            None => failure.not_config().context(format!("{tag} is not set")),
+        }
     }
 }
 
