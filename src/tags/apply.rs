@@ -5,6 +5,7 @@ use futures_util::future::join_all;
 use super::{TagRecord, Wanted, converge};
 use crate::cloud::{Disk, Instance};
 use crate::config::{Config, Tagging};
+use crate::failure::Failure;
 use crate::placement::{Fact, Facts};
 use crate::record::Record;
 use crate::report::Outcome;
@@ -53,13 +54,17 @@ pub async fn apply(
     }
     let on_disks = async {
         let mut outcome = Outcome::default();
-        let (wanted, purpose) = match (config.tagging.disks, before.disks) {
-            (true, _) => (&wanted, "disks = true"),
-            (false, true) => (&nothing(), "taking back the tags that disks were given"),
+        let wanted = match (config.tagging.disks, before.disks) {
+            (true, _) => &wanted,
+            (false, true) => &nothing(),
             (false, false) => return outcome,
         };
+        let explain = |failure: Failure| match config.tagging.disks {
+            true => failure,
+            false => failure.context("taking back the tags that disks were given"),
+        };
         let disks: Vec<Disk> = (instance.disks().await.into_iter())
-            .filter_map(|disk| outcome.attempt(disk.map_err(|it| it.context(purpose))))
+            .filter_map(|disk| outcome.attempt(disk.map_err(explain)))
             .collect();
         // Not sooner: a machine that may not read its disks has nothing to take back from them.
         if may_save && after.disks && !during.disks && !disks.is_empty() {
