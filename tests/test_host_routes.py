@@ -146,6 +146,16 @@ def test_routes_on_an_unmanaged_link_come_when_it_does_and_return_after_a_flap(g
     zone.expect_routes_back(guest, wanted)
 
 
+def test_the_socket_starts_while_a_link_change_is_being_passed_on():
+    with zone.booted("dhclient", STATIC) as guest:
+        slow = "[Service]\nExecStartPre=/bin/sleep 60\n"
+        guest.write("/etc/systemd/system/zonetag-link@path.service.d/slow.conf", slow)
+        guest.run("systemctl daemon-reload; systemctl start --no-block zonetag-link@path").expect(0)
+        guest.wait_for("systemctl is-active zonetag-link@path.service | grep activating")
+        guest.configure(STATIC + zone.ROUTES)
+        guest.run("zonetag; systemctl is-active zonetag-link.socket").expect(0)
+
+
 def test_a_gateway_outside_a_32_bit_subnet_is_on_link():
     with Guest("networkd") as guest:
         guest.write(

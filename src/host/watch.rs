@@ -9,6 +9,8 @@ use crate::settings::Settings;
 
 const SERVICE: &str = "zonetag.service";
 const SOCKET: &str = "zonetag-link.socket";
+/// The socket cannot start again while this runs.
+const SOCKET_SERVICE: &str = "zonetag-link@socket.service";
 
 /// A retry of zonetag.service would end a revert's hold, as a start by hand does.
 pub async fn stop_retries(run: &Run) -> Result<(), Failure> {
@@ -41,8 +43,12 @@ pub async fn converge(
     let listening = host.ledger.boot.listening;
     let needed = on_a_link && (elsewhere || listening);
     if needed != listening && is_installed(host.run, SOCKET).await? {
-        let verb = if needed { "start" } else { "stop" };
-        daemon::run(host, &["systemctl", verb, SOCKET]).await?;
+        let command: &[&str] = if needed {
+            &["systemctl", "start", SOCKET]
+        } else {
+            &["systemctl", "stop", SOCKET, SOCKET_SERVICE]
+        };
+        daemon::run(host, command).await?;
         host.ledger.boot.listening = needed;
     }
     Ok(())
