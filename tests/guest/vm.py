@@ -7,7 +7,7 @@ import textwrap
 from .image import Image
 from .lab import Lab
 
-LONGEST_BOOT_SECONDS = 600
+LONGEST_BOOT_SECONDS = 900
 
 
 def run(lab: Lab, image: Image, mac: str, script: str, environment_file: str) -> str:
