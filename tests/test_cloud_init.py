@@ -106,6 +106,22 @@ def test_a_stock_image_installs_the_deb_at_first_boot(guest, machine, downloads)
     assert_a_move_is_followed(guest, machine)
 
 
+def test_a_stock_image_installs_the_rpm_at_first_boot(guest, machine, downloads, tmp_path):
+    # The guest is a Debian, so rpm must be told what it has.
+    (tmp_path / "base.spec").write_text(
+        "Name: base\nVersion: 1\nRelease: 1\nSummary: base\nLicense: MIT\nBuildArch: noarch\n"
+        "Provides: /bin/sh coreutils\n%description\n%files\n"
+    )
+    folders = [f"--define={name} {tmp_path}" for name in ("_topdir", "_dbpath", "_rpmdir")]
+    process.run(["rpmbuild", "-bb", *folders, tmp_path / "base.spec"]).expect(0)
+    guest.image.copy(tmp_path / "noarch/base-1-1.noarch.rpm", "/root/base.rpm")
+    guest.image.run("rpm --install /root/base.rpm")
+
+    checksum = hashlib.sha256(shipped.rpm().read_bytes()).hexdigest()
+    boot(guest, install_from(f"{downloads}/{shipped.rpm().name}", checksum)).expect(0, "done")
+    assert_tagged_and_configured(guest, machine)
+
+
 @pytest.mark.parametrize("checksum", ["0" * 64, "CHECKSUM"], ids=["wrong", "not-filled-in"])
 def test_a_bad_checksum_installs_nothing(checksum, guest, machine, downloads):
     boot(guest, install_from(f"{downloads}/{shipped.deb().name}", checksum)).expect(1, "error")
