@@ -9,11 +9,11 @@ import pytest
 from agent.scenery import join_group
 from moto.server import ThreadedMotoServer
 
-import shipped
+from shipped import release
 from support import process
 from support.process import REPOSITORY
 
-TOOLS = shipped.CACHE / "terraform"
+TOOLS = release.CACHE / "terraform"
 EXAMPLES = REPOSITORY / "packaging/terraform"
 
 

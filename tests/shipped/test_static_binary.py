@@ -10,7 +10,7 @@ import pytest
 from agent import expected
 from agent.scenery import dns_servers, with_resolver
 
-import shipped
+from shipped import release
 from simulator import Aws
 from support import process
 
@@ -19,8 +19,8 @@ API_NAME = "api.zonetag.test"
 
 
 def unpack(program, arch, directory):
-    with tarfile.open(shipped.tarball(program, arch)) as archive:
-        binary = archive.extractfile(f"{program}-{shipped.VERSION}-{arch}/bin/{program}").read()
+    with tarfile.open(release.tarball(program, arch)) as archive:
+        binary = archive.extractfile(f"{program}-{release.VERSION}-{arch}/bin/{program}").read()
     (directory / program).write_bytes(binary)
     (directory / program).chmod(0o755)
     return directory / program
@@ -28,7 +28,7 @@ def unpack(program, arch, directory):
 
 def run_in_chroot(agent, *arguments, api_host="127.0.0.1"):
     cloud = agent.machine.cloud
-    shutil.copy(shipped.file("zonetag"), agent.root)
+    shutil.copy(release.file("zonetag"), agent.root)
     agent.write("ca.pem", cloud.ca_file.read_text())
     urls = ["--metadata-url", agent.machine.metadata_url]
     urls += ["--api-url", cloud.api_url.replace("127.0.0.1", api_host)]
@@ -37,7 +37,7 @@ def run_in_chroot(agent, *arguments, api_host="127.0.0.1"):
 
 
 def test_the_agent_is_at_most_seven_megabytes():
-    assert shipped.file("zonetag").stat().st_size <= 7_000_000
+    assert release.file("zonetag").stat().st_size <= 7_000_000
 
 
 @pytest.mark.parametrize("program", ["zonetag", "zonetag-fleet"])
@@ -100,11 +100,11 @@ def name_server():
 )
 def test_names_resolve_beside_another_glibc(services, source, name_server, start, install):
     """Left to itself, a static glibc loads these modules and crashes."""
-    if not (shipped.CACHE / "other-glibc").exists():
+    if not (release.CACHE / "other-glibc").exists():
         pytest.skip("run tests/fetch-tools")
     machine = start(Aws(tls=True, tls_names=[API_NAME])).launch()
     agent = install(machine)
-    shutil.copytree(shipped.CACHE / "other-glibc", agent.root, symlinks=True, dirs_exist_ok=True)
+    shutil.copytree(release.CACHE / "other-glibc", agent.root, symlinks=True, dirs_exist_ok=True)
     agent.write("etc/nsswitch.conf", f"hosts: {services}\n")
     if source == "hosts":
         agent.write("etc/hosts", f"127.0.0.1 {API_NAME}\n")
@@ -125,4 +125,4 @@ def test_the_aarch64_agent_does_the_main_job(cloud_type, start, install, tmp_pat
 
 def test_the_aarch64_fleet_tool_starts(tmp_path):
     binary = unpack("zonetag-fleet", "aarch64", tmp_path)
-    process.run(["qemu-aarch64", binary, "--version"]).expect(0, shipped.VERSION)
+    process.run(["qemu-aarch64", binary, "--version"]).expect(0, release.VERSION)

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-import shipped
+from shipped import release
 from guest import DHCP_ANSWER, GATEWAY, LEASED, Guest, eventually
-from shipped import assert_tagged_and_configured
+from shipped.release import assert_tagged_and_configured
 from simulator import Aws
 from support import process
 from support.process import REPOSITORY
@@ -33,15 +33,15 @@ def machine(start):
 
 
 def with_package(guest, kind):
-    guest.image.copy(getattr(shipped, kind)(), f"/root/current.{kind}")
+    guest.image.copy(getattr(release, kind)(), f"/root/current.{kind}")
     return f"/root/current.{kind}"
 
 
 def next_release(kind, directory):
     """The same files under a later version, with a changed example config."""
     tree = directory / "tree"
-    shutil.unpack_archive(shipped.tarball(), directory)
-    (directory / shipped.tarball().name.removesuffix(".tar.gz")).rename(tree)
+    shutil.unpack_archive(release.tarball(), directory)
+    (directory / release.tarball().name.removesuffix(".tar.gz")).rename(tree)
     with (tree / "share/doc/zonetag/examples/config.toml").open("a") as example:
         example.write("# A new remark.\n")
     make = REPOSITORY / "packaging" / kind / "make"
@@ -63,14 +63,14 @@ def test_install_reboot_upgrade_and_purge(kind, machine, tmp_path):
         guest.wait_for_reruns()
         assert machine.cloud.log == [], "installing must not start a run"
 
-        guest.configure(shipped.CONFIG)
+        guest.configure(release.CONFIG)
         guest.reboot()
         assert_tagged_and_configured(guest, machine)
         guest.wait_for_zonetag()
 
         guest.run(f"{INSTALL[kind]} /root/next.{kind}").expect(0)
         assert "A new remark" in guest.output("cat /usr/share/doc/zonetag/examples/config.toml")
-        assert guest.output(f"cat {CONFIG_PATH}") == shipped.CONFIG.strip()
+        assert guest.output(f"cat {CONFIG_PATH}") == release.CONFIG.strip()
         guest.run("systemctl is-enabled zonetag && systemctl is-active zonetag").expect(0)
         assert_tagged_and_configured(guest, machine)
 
@@ -80,7 +80,7 @@ def test_install_reboot_upgrade_and_purge(kind, machine, tmp_path):
         assert "may remain" not in purged.output
         assert machine.cloud.log == [], "removal must not need the network"
         assert guest.output("systemctl list-units --no-legend 'zonetag*'") == ""
-        assert shipped.zone_routes(guest) == []
+        assert release.zone_routes(guest) == []
         eventually(lambda: guest.look_up() == DHCP_ANSWER, "the platform's DNS server")
         assert LEASED in guest.output("ip address")
         # rpm never deletes an edited config.
@@ -119,13 +119,13 @@ def test_a_removed_deb_keeps_its_config_and_works_when_installed_again(machine):
     with Guest("networkd") as guest:
         package = with_package(guest, "deb")
         guest.attach(machine)
-        guest.configure(shipped.CONFIG)
+        guest.configure(release.CONFIG)
         guest.boot()
         guest.run(f"{INSTALL['deb']} {package} && systemctl start zonetag").expect(0)
         assert_tagged_and_configured(guest, machine)
 
         guest.run("dpkg --remove zonetag").expect(0)
-        assert shipped.zone_routes(guest) == []
+        assert release.zone_routes(guest) == []
 
         machine.zone = "eu-west-1b"
         guest.run(f"dpkg --install {package}").expect(0)

@@ -10,7 +10,7 @@ import pytest
 from agent import expected
 from agent.scenery import with_resolver
 
-import shipped
+from shipped import release
 from support import process
 from support.process import REPOSITORY
 
@@ -20,7 +20,7 @@ EXAMPLE = (REPOSITORY / "packaging/config.toml").read_text()
 UNCOMMENTED_EXAMPLE = re.sub(r"(?m)^#(?=[a-z\[])", "", EXAMPLE)
 
 each_program = pytest.mark.parametrize("program", PROGRAMS)
-each_arch = pytest.mark.parametrize("arch", shipped.DEBIAN_ARCH)
+each_arch = pytest.mark.parametrize("arch", release.DEBIAN_ARCH)
 
 
 def output(*command):
@@ -55,33 +55,33 @@ def usr(tmp_path_factory):
     """Both tarballs, unpacked as the manual says."""
     top = tmp_path_factory.mktemp("usr")
     for program in PROGRAMS:
-        archive = shipped.tarball(program)
+        archive = release.tarball(program)
         output("tar", "-xzf", archive, "-C", top, "--strip-components=1", "--no-overwrite-dir")
     return top
 
 
 def test_the_checksums_cover_every_package():
-    lines = output("env", "-C", shipped.DIST, "sha256sum", "--check", shipped.file("SHA256SUMS"))
+    lines = output("env", "-C", release.DIST, "sha256sum", "--check", release.file("SHA256SUMS"))
     assert sorted(lines.splitlines()) == sorted(
         f"{kind(program, arch).name}: OK"
-        for kind in (shipped.deb, shipped.rpm, shipped.tarball)
+        for kind in (release.deb, release.rpm, release.tarball)
         for program in PROGRAMS
-        for arch in shipped.DEBIAN_ARCH
+        for arch in release.DEBIAN_ARCH
     )
 
 
 @each_program
 def test_the_tarball_holds_the_binary_that_was_tested(program, usr):
     assert [name for name in required_files(program) if not (usr / name).is_file()] == []
-    assert (usr / "bin" / program).read_bytes() == shipped.file(program).read_bytes()
+    assert (usr / "bin" / program).read_bytes() == release.file(program).read_bytes()
 
 
 @each_program
 @each_arch
 def test_the_deb_holds_everything(program, arch, tmp_path):
-    package = shipped.deb(program, arch)
+    package = release.deb(program, arch)
     fields = output("dpkg-deb", "--field", package, "Version", "Architecture")
-    assert fields.split()[1::2] == [shipped.VERSION, shipped.DEBIAN_ARCH[arch]]
+    assert fields.split()[1::2] == [release.VERSION, release.DEBIAN_ARCH[arch]]
     output("dpkg-deb", "--extract", package, tmp_path)
     names = [
         name.replace("site-functions", "vendor-completions") for name in required_files(program)
@@ -91,17 +91,17 @@ def test_the_deb_holds_everything(program, arch, tmp_path):
 
 @each_program
 def test_lintian_finds_no_error(program):
-    packages = [shipped.deb(program, arch) for arch in shipped.DEBIAN_ARCH]
+    packages = [release.deb(program, arch) for arch in release.DEBIAN_ARCH]
     output("lintian", "--allow-root", "--fail-on", "error", *packages)
 
 
 @each_program
 @each_arch
 def test_the_rpm_holds_everything_and_belongs_to_root(program, arch, tmp_path):
-    package = shipped.rpm(program, arch)
+    package = release.rpm(program, arch)
     output("rpm", "--dbpath", tmp_path / "database", "--checksig", package)
     header = query_rpm(package, tmp_path, "--queryformat", "%{NAME} %{VERSION} %{ARCH}")
-    assert header == f"{program} {shipped.VERSION} {arch}"
+    assert header == f"{program} {release.VERSION} {arch}"
     listing = "[%{FILENAMES} %{FILEUSERNAME} %{FILEGROUPNAME} %{FILEMODES:perms}\n]"
     rows = [row.split() for row in query_rpm(package, tmp_path, "--qf", listing).splitlines()]
     assert {row[0] for row in rows} >= {f"/usr/{name}" for name in required_files(program)}
@@ -110,15 +110,15 @@ def test_the_rpm_holds_everything_and_belongs_to_root(program, arch, tmp_path):
 
 
 def test_the_rpm_keeps_an_edited_config_and_needs_no_library(tmp_path):
-    flags = query_rpm(shipped.rpm(), tmp_path, "--qf", "[%{FILENAMES} %{FILEFLAGS:fflags}\n]")
+    flags = query_rpm(release.rpm(), tmp_path, "--qf", "[%{FILENAMES} %{FILEFLAGS:fflags}\n]")
     assert "/etc/zonetag/config.toml cn" in flags.splitlines()
-    needs = query_rpm(shipped.rpm(), tmp_path, "--requires").splitlines()
+    needs = query_rpm(release.rpm(), tmp_path, "--requires").splitlines()
     assert {need for need in needs if not need.startswith("rpmlib(")} == {"/bin/sh", "coreutils"}
 
 
 @pytest.mark.parametrize("script", ["POSTIN", "PREUN", "POSTUN"])
 def test_the_rpms_scripts_are_sound_shell(script, tmp_path):
-    source = query_rpm(shipped.rpm(), tmp_path, "--queryformat", f"%{{{script}}}")
+    source = query_rpm(release.rpm(), tmp_path, "--queryformat", f"%{{{script}}}")
     assert "systemctl" in source
     (tmp_path / script).write_text(source)
     output("shellcheck", "--shell=sh", tmp_path / script)

@@ -8,11 +8,11 @@ import threading
 
 import pytest
 
-import shipped
+from shipped import release
 from guest import GATEWAY, Guest, eventually
 from guest.guest import ENVIRONMENT_FILE
 from guest.image import SEED
-from shipped import assert_tagged_and_configured
+from shipped.release import assert_tagged_and_configured
 from simulator import Aws, faults
 from support import process
 from support.process import REPOSITORY
@@ -37,7 +37,7 @@ def guest(machine):
 @pytest.fixture
 def downloads(guest):
     """The URL under which the guest finds the release files."""
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=shipped.DIST)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=release.DIST)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield guest.network.expose(f"http://127.0.0.1:{server.server_port}")
@@ -57,7 +57,7 @@ def with_sample_config(user_data):
 
 def install_from(url, checksum):
     """Filled in as its comments say."""
-    indented = "".join(f"      {line}\n" for line in shipped.CONFIG.splitlines())
+    indented = "".join(f"      {line}\n" for line in release.CONFIG.splitlines())
     text = with_sample_config(USER_DATA["install-at-first-boot"])
     text = re.sub(r"(?<=content: \|\n)(      .*\n)+", indented, text)
     return re.sub(r"url='.*'", f"url='{url}'", text).replace("CHECKSUM", checksum)
@@ -81,7 +81,7 @@ def test_the_schema_accepts_it_with_and_without_its_sample_config(name, guest):
 
 
 def test_a_baked_image_is_tagged_and_configured_in_each_zone_that_it_boots_in(guest, machine):
-    guest.install_zonetag(shipped.CONFIG, enable=False)
+    guest.install_zonetag(release.CONFIG, enable=False)
     boot(guest, USER_DATA["baked-image"]).expect(0, "done")
     assert_tagged_and_configured(guest, machine)
     assert_a_move_is_followed(guest, machine)
@@ -89,7 +89,7 @@ def test_a_baked_image_is_tagged_and_configured_in_each_zone_that_it_boots_in(gu
 
 @pytest.mark.parametrize("enabled", [False, True], ids=["disabled", "enabled"])
 def test_cloud_init_finishes_while_the_api_hangs(enabled, guest, machine):
-    guest.install_zonetag(shipped.CONFIG, enable=enabled)
+    guest.install_zonetag(release.CONFIG, enable=enabled)
     machine.cloud.inject(faults.Hang(), service="api", times=None)
     boot(guest, USER_DATA["baked-image"]).expect(0, "done")
     eventually(machine.cloud.log.writes, "a call to the API")
@@ -99,8 +99,8 @@ def test_cloud_init_finishes_while_the_api_hangs(enabled, guest, machine):
 
 
 def test_a_stock_image_installs_the_deb_at_first_boot(guest, machine, downloads):
-    checksum = hashlib.sha256(shipped.deb().read_bytes()).hexdigest()
-    url = f"{downloads}/{shipped.deb().name}?signature=a/b&expires=1"
+    checksum = hashlib.sha256(release.deb().read_bytes()).hexdigest()
+    url = f"{downloads}/{release.deb().name}?signature=a/b&expires=1"
     boot(guest, install_from(url, checksum)).expect(0, "done")
     assert_tagged_and_configured(guest, machine)
     assert_a_move_is_followed(guest, machine)
@@ -117,14 +117,14 @@ def test_a_stock_image_installs_the_rpm_at_first_boot(guest, machine, downloads,
     guest.image.copy(tmp_path / "noarch/base-1-1.noarch.rpm", "/root/base.rpm")
     guest.image.run("rpm --install /root/base.rpm")
 
-    checksum = hashlib.sha256(shipped.rpm().read_bytes()).hexdigest()
-    boot(guest, install_from(f"{downloads}/{shipped.rpm().name}", checksum)).expect(0, "done")
+    checksum = hashlib.sha256(release.rpm().read_bytes()).hexdigest()
+    boot(guest, install_from(f"{downloads}/{release.rpm().name}", checksum)).expect(0, "done")
     assert_tagged_and_configured(guest, machine)
 
 
 @pytest.mark.parametrize("checksum", ["0" * 64, "CHECKSUM"], ids=["wrong", "not-filled-in"])
 def test_a_bad_checksum_installs_nothing(checksum, guest, machine, downloads):
-    boot(guest, install_from(f"{downloads}/{shipped.deb().name}", checksum)).expect(1, "error")
+    boot(guest, install_from(f"{downloads}/{release.deb().name}", checksum)).expect(1, "error")
     guest.run("cat /var/log/cloud-init-output.log").expect(0, "not installed: the checksum")
     guest.run("dpkg --status zonetag").expect(1, "not installed")
     assert machine.cloud.log == []
@@ -138,7 +138,7 @@ def install_binary_alone(guest, config):
 
 
 def test_without_the_units_a_script_runs_at_every_boot_and_retries(guest, machine):
-    install_binary_alone(guest, shipped.CONFIG)
+    install_binary_alone(guest, release.CONFIG)
     machine.identity.denied.add("ec2:CreateTags")
     boot(guest, USER_DATA["without-systemd"]).expect(0, "done")
     guest.wait_for("grep -q ec2:CreateTags /var/log/zonetag.log")

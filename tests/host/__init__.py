@@ -1,0 +1,1 @@
+"""Host settings and the units, on booted guests and in scratch roots."""

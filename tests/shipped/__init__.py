@@ -1,0 +1,1 @@
+"""What users get: packages, user data, Terraform, the demo and the manual."""
