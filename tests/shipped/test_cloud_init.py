@@ -8,10 +8,10 @@ import threading
 
 import pytest
 
-from shipped import release
 from guest import GATEWAY, Guest, eventually
 from guest.guest import ENVIRONMENT_FILE
 from guest.image import SEED
+from shipped import release
 from shipped.release import assert_tagged_and_configured
 from simulator import Aws, faults
 from support import process

@@ -7,9 +7,9 @@ import tomllib
 
 import jsonschema
 import pytest
+
 from agent import expected
 from agent.scenery import with_resolver
-
 from shipped import release
 from support import process
 from support.process import REPOSITORY

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from shipped import release
 from guest import DHCP_ANSWER, GATEWAY, LEASED, Guest, eventually
+from shipped import release
 from shipped.release import assert_tagged_and_configured
 from simulator import Aws
 from support import process

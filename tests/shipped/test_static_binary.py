@@ -7,9 +7,9 @@ import tarfile
 import threading
 
 import pytest
+
 from agent import expected
 from agent.scenery import dns_servers, with_resolver
-
 from shipped import release
 from simulator import Aws
 from support import process

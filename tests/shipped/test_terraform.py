@@ -6,9 +6,9 @@ import shutil
 
 import boto3
 import pytest
-from agent.scenery import join_group
 from moto.server import ThreadedMotoServer
 
+from agent.scenery import join_group
 from shipped import release
 from support import process
 from support.process import REPOSITORY
