@@ -9,9 +9,9 @@ from pathlib import Path
 
 from support import fence, process
 
-from . import boot, commands, page, storm
+from . import boot, commands, fleet, page, storm
 
-PARTS = ("boot", "commands", "storm")
+PARTS = ("boot", "commands", "storm", "fleet")
 
 
 def main() -> int:
@@ -38,8 +38,10 @@ def main() -> int:
                 boot.measure(section, scratch, options.runs, options.aws_cli)
             elif part == "commands":
                 commands.measure(section, scratch, options.runs)
-            else:
+            elif part == "storm":
                 storm.measure(section, scratch)
+            else:
+                fleet.measure(section, scratch)
         print(section.markdown(), flush=True)
         if options.write:
             section.write()

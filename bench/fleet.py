@@ -1,50 +1,28 @@
-"""Times `zonetag-fleet audit` against the list calls alone, on simulated fleets.
-
-    packaging/build binaries
-    scripts/fence python3 bench/fleet.py
-
-The list calls alone are the audit's own requests for pages of machines, sent again one after
-another by a client that reads each reply and parses nothing. The two take turns, and the figures
-are medians. Exits 1 if a target is missed.
-"""
+"""`zonetag-fleet audit` of large fleets, beside its list calls alone."""
 
 from __future__ import annotations
 
-import argparse
+import itertools
 import json
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-REPOSITORY = Path(__file__).resolve().parents[1]
-sys.path[0] = str(REPOSITORY / "tests")  # where `fleet` is the tests' package, and not this file
-os.environ.setdefault("ZONETAG_BIN_DIR", str(REPOSITORY / "target/dist"))
+from fleet.operator import Operator
+from fleet.scenery import LIST, bad_fleet
+from simulator import Aws, Azure, Cloud, Gcp
 
-from fleet.operator import Operator  # noqa: E402
-from fleet.scenery import LIST, bad_fleet  # noqa: E402
-from simulator import Aws, Azure, Cloud, Gcp  # noqa: E402
-from support import fence  # noqa: E402
+from . import timing
+from .page import CLOUDS, Section
 
-CLOUDS = {kind.provider: kind for kind in (Aws, Gcp, Azure)}
-DELAYS = (0.0, 0.1)
-MOST_RATIO = 1.2
-MOST_MIB_PER_10_000 = 100
+SMALL, LARGE = 10_000, 100_000
+DELAYS_MS = (0, 100)
+ROUNDS = {SMALL: 5, LARGE: 1}
+MISMATCH = 3
 
-# Each runs in a small process of its own: a child starts out with its parent's peak memory, and a
-# thread here would share a lock with the simulator.
-RUN = """
-import json, resource, subprocess, sys, time
-started = time.monotonic()
-run = subprocess.run(json.load(sys.stdin), stdout=subprocess.PIPE, text=True)
-seconds, used = time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-json.dump([seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, run.stdout], sys.stdout)
-"""
+# In a process of its own, since a thread here would share a lock with the simulator.
 REPLAY = """
 import http.client, json, sys, time
 requests = json.load(sys.stdin)
@@ -54,82 +32,62 @@ for method, target, body, headers in requests:
     connection.request(method, target, body.encode() or None, headers)
     reply = connection.getresponse()
     assert reply.read() and reply.status == 200
-print(time.monotonic() - started)
+print((time.monotonic() - started) * 1000)
 """
 
 
 @dataclass
-class Figures:
-    list_seconds: float
-    audit_seconds: float
+class Audit:
+    list_ms: float
+    wall_ms: float
     ratio: float
-    cpu_seconds: float
-    mib: float
+    cpu_ms: float
+    peak_mib: float
 
 
-def apart(program: str, given: Any, environment: dict[str, str]) -> Any:
-    command = [sys.executable, "-I", "-S", "-c", program]
-    output = subprocess.check_output(command, input=json.dumps(given), text=True, env=environment)
-    return json.loads(output)
+def measure(section: Section, scratch: Path) -> None:
+    rows = []
+    for cloud_type in (Aws, Gcp, Azure):
+        name, audits = CLOUDS[cloud_type.provider], {}
+        for size in ROUNDS:
+            print(f"  {size} machines on {name}", file=sys.stderr)
+            with cloud_type() as cloud:
+                audits[size] = _audits(cloud, size, scratch / f"{name}-{size}")
+        for size, delay in itertools.product(ROUNDS, DELAYS_MS):
+            rows.append((name, size, delay, *vars(audits[size][delay]).values()))
+
+        for size, found in audits.items():
+            what, most_mib = f"{name}, {size:,} machines", 100 * size // SMALL
+            ratio = max(audit.ratio for audit in found.values())
+            peak = max(audit.peak_mib for audit in found.values())
+            section.target(f"{what}: time", "1.2× the list calls", f"{ratio:.2f}×", ratio <= 1.2)
+            section.target(
+                f"{what}: memory", f"under {most_mib:,} MiB", f"{peak:.0f} MiB", peak < most_mib
+            )
+    header = ("Cloud", "Machines", "API delay ms", "List calls ms", "Audit ms", "Ratio")
+    section.table("Each audit", (*header, "CPU ms", "Peak MiB"), rows)
 
 
-def one_round(cloud: Cloud, operator: Operator) -> tuple[float, ...]:
-    cloud.log.clear()
-    seconds, cpu, mib, output = apart(RUN, operator.command("audit"), operator.environment)
-    size = len(cloud.machines)
-    if f"{size // 5} of {size} machines wrong" not in output:
-        sys.exit(f"the audit is wrong:\n{output}")
+def _audits(cloud: Cloud, size: int, home: Path) -> dict[int, Audit]:
+    """By the API's delay."""
+    bad_fleet(cloud, size)
+    operator = Operator(home, cloud)
+    command, env = operator.command("audit"), operator.environment
+    operator.run("audit").expect(MISMATCH, f"{size // 5} of {size} machines wrong")
     pages = cloud.log.named(LIST[cloud.provider])
-    alone = apart(
-        REPLAY, [(it.method, it.target, it.body.decode(), it.headers) for it in pages], {}
-    )
-    return alone, seconds, seconds / alone, cpu, mib
+    requests = json.dumps([(it.method, it.target, it.body.decode(), it.headers) for it in pages])
+    peak = timing.peak_mib(command, env, MISMATCH)
 
+    def one_round() -> tuple[float, ...]:
+        cloud.log.clear()
+        cost = timing.time_once(command, env, MISMATCH)
+        replay = [sys.executable, "-I", "-S", "-c", REPLAY]
+        alone = float(subprocess.check_output(replay, input=requests, text=True))
+        return alone, cost.wall_ms, cost.wall_ms / alone, cost.cpu_ms
 
-def measure(name: str, size: int, rounds: int) -> Iterator[tuple[float, Figures]]:
-    with CLOUDS[name]() as cloud, tempfile.TemporaryDirectory() as home:
-        bad_fleet(cloud, size)
-        operator = Operator(Path(home), cloud)
-        for delay in DELAYS:
-            cloud.api.delay = delay
-            columns = zip(*(one_round(cloud, operator) for _ in range(rounds)), strict=True)
-            yield delay, Figures(*map(statistics.median, columns))
-
-
-def misses(figures: Figures, size: int) -> list[str]:
-    """Holding a larger fleet to the same ratio, and memory to its size, keeps the cost linear."""
-    most_mib = MOST_MIB_PER_10_000 * max(size / 10_000, 1)
-    checks = {"time": figures.ratio <= MOST_RATIO, "memory": figures.mib < most_mib}
-    return [name for name, holds in checks.items() if not holds]
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--clouds", nargs="+", choices=CLOUDS, default=list(CLOUDS))
-    parser.add_argument("--sizes", nargs="+", type=int, default=[10_000, 100_000])
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    if any(size <= 0 or size % 20 for size in options.sizes) or options.rounds < 1:
-        parser.error("give sizes that are multiples of 20, and at least one round")
-    if fence.open_links():
-        parser.error("this network namespace has a way out; put scripts/fence before the command")
-
-    print("| Cloud | Machines | API delay | List calls | Audit | Ratio | CPU | Peak | Missed |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|---|")
-    missed = False
-    for name in options.clouds:
-        for size in options.sizes:
-            for delay, it in measure(name, size, options.rounds):
-                missed |= bool(misses(it, size))
-                print(
-                    f"| {name} | {size:,} | {delay * 1000:.0f} ms | {it.list_seconds:.2f} s "
-                    f"| {it.audit_seconds:.2f} s | {it.ratio:.2f} | {it.cpu_seconds:.2f} s "
-                    f"| {it.mib:.0f} MiB | {', '.join(misses(it, size))} |",
-                    flush=True,
-                )
-    print(f"\n{os.cpu_count()} cores; load average over 5 minutes {os.getloadavg()[1]:.1f}")
-    return int(missed)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    audits = {}
+    for delay in DELAYS_MS:
+        cloud.api.delay = delay / 1000
+        columns = zip(*(one_round() for _ in range(ROUNDS[size])), strict=True)
+        audits[delay] = Audit(*map(statistics.median, columns), peak)
+    return audits

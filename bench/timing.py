@@ -23,8 +23,8 @@ class Cost:
         )
 
 
-def time_once(command: Sequence[str], env: Mapping[str, str]) -> Cost:
-    """A run that fails has no cost worth knowing, so it ends the benchmark."""
+def time_once(command: Sequence[str], env: Mapping[str, str], code: int = 0) -> Cost:
+    """A run that does not exit with `code` has no cost worth knowing, so it ends the benchmark."""
     with open(os.memfd_create("output")) as output:
         streams = [(os.POSIX_SPAWN_DUP2, output.fileno(), stream) for stream in (1, 2)]
         started = time.perf_counter()
@@ -32,14 +32,15 @@ def time_once(command: Sequence[str], env: Mapping[str, str]) -> Cost:
             os.posix_spawn(command[0], command, env, file_actions=streams), 0
         )
         seconds = time.perf_counter() - started
-        if status:
+        if os.waitstatus_to_exitcode(status) != code:
             output.seek(0)
             raise SystemExit(f"{' '.join(command)} failed:\n{output.read()}")
     return Cost(seconds * 1000, (usage.ru_utime + usage.ru_stime) * 1000)
 
 
-def peak_mib(command: Sequence[str], env: Mapping[str, str]) -> float:
+def peak_mib(command: Sequence[str], env: Mapping[str, str], code: int = 0) -> float:
     """Of the largest process. A child starts with its parent's peak, so the parent is GNU time."""
     with tempfile.NamedTemporaryFile("r") as report:
-        time_once(["/usr/bin/time", "--format=%M", f"--output={report.name}", *command], env)
+        gnu_time = ["/usr/bin/time", "--quiet", "--format=%M", f"--output={report.name}"]
+        time_once([*gnu_time, *command], env, code)
         return int(report.read()) / 1024
