@@ -39,6 +39,7 @@ impl Exit {
         Failure {
             exit: self,
             message: message.into(),
+            is_outage: false,
         }
     }
 }
@@ -55,6 +56,9 @@ pub struct Failure {
     #[serde(rename = "exit_code")]
     pub exit: Exit,
     pub message: String,
+    /// Whether the service gave no usable answer, rather than one about the thing asked for.
+    #[serde(skip)]
+    pub is_outage: bool,
 }
 
 impl Failure {
@@ -65,7 +69,8 @@ impl Failure {
 
     /// Puts what was being tried in front of the cause.
     pub fn context(self, tried: impl fmt::Display) -> Self {
-        self.exit.because(format!("{tried}: {}", self.message))
+        let message = format!("{tried}: {}", self.message);
+        Self { message, ..self }
     }
 }
 

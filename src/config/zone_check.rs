@@ -33,9 +33,12 @@ impl ZoneList {
 
     /// Whether `section` is shaped like a zone of these regions, real or not.
     fn covers(&self, section: &str) -> bool {
+        let is_near = |it: &Zone| strsim::levenshtein(section, &it.name.to_lowercase()) <= 2;
         if self.regions.is_empty() {
-            let is_near = |it: &Zone| strsim::levenshtein(section, &it.name.to_lowercase()) <= 2;
             return !looks_public(section) || self.zones.iter().any(is_near);
+        }
+        if !looks_public(section) && self.zones.iter().any(is_near) {
+            return true;
         }
         if fact_named_by(section) == Fact::ZoneId {
             let ids = self.zones.iter().filter_map(|zone| zone.id.as_deref());
@@ -62,7 +65,9 @@ fn looks_public(section: &str) -> bool {
     let has_bearing = ["north", "south", "east", "west", "central"]
         .iter()
         .any(|it| section.contains(it));
-    let is_numbered = section.contains('-') && section.contains(|c: char| c.is_ascii_digit());
+    let is_digit = |c: char| c.is_ascii_digit();
+    let is_numbered = (section.rsplit_once('-'))
+        .is_some_and(|(start, end)| start.ends_with(is_digit) || end.starts_with(is_digit));
     (has_bearing && is_numbered) || fact_named_by(section) == Fact::ZoneId
 }
 

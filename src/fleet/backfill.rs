@@ -56,7 +56,10 @@ pub async fn run(subject: Subject<'_>, yes: bool) -> Answer {
     for (index, mut finding) in inspection.findings.into_iter().enumerate() {
         let result = match (finding.status, results.remove(&index)) {
             (Status::Right, _) => continue,
-            (Status::CannotBeTagged, _) => Fate::Skipped,
+            _ if finding.reason.is_some() => {
+                finding.changes.clear();
+                Fate::Skipped
+            }
             (_, None) => Fate::Planned,
             (_, Some(mended)) => settle(&mut finding, mended, &mut outcome),
         };

@@ -1,7 +1,7 @@
 //! `zonetag-fleet drill`: proves that the tags select one place exactly, and says how to take it
 //! down. It changes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -47,6 +47,7 @@ pub async fn run(subject: Subject<'_>, place: &Place) -> Answer {
                 state: machine.state,
             },
             facts: machine.facts,
+            group_id: machine.group_id,
             tags: machine.tags,
             obstacle: machine.resource.err(),
             admitted,
@@ -63,13 +64,22 @@ pub async fn run(subject: Subject<'_>, place: &Place) -> Answer {
         complete: outcome.failures.is_empty(),
         ..Report::default()
     };
-    seen.iter()
-        .for_each(|it| report.add(&it.machine, selection.judge(it)));
+    let mut groups = BTreeSet::new();
+    for seen in &seen {
+        let verdict = selection.judge(seen);
+        if verdict == Verdict::Target && place.placement_group.is_some() {
+            groups.extend(seen.group_id.as_deref());
+        }
+        report.add(&seen.machine, verdict);
+    }
 
     if report.complete && !report.drifts() {
-        report.outage = outcome.attempt(match report.targets.is_empty() {
-            true => Err(nobody_there(&selection, &seen)),
-            false => subject.fleet.outage(&report.drill(&selection)).await,
+        report.outage = outcome.attempt(if report.targets.is_empty() {
+            Err(nobody_there(&selection, &seen))
+        } else if groups.len() > 1 {
+            Err(namesakes(groups))
+        } else {
+            subject.fleet.outage(&report.drill(&selection)).await
         });
     }
     Answer::new(report, outcome)
@@ -83,6 +93,13 @@ fn nobody_there(selection: &Selection, seen: &[Seen]) -> Failure {
             .map(|near| format!("; did you mean {near}?")),
     );
     Exit::Usage.because(one_line(&message))
+}
+
+fn namesakes(groups: BTreeSet<&str>) -> Failure {
+    Exit::Usage.because(one_line(&format!(
+        "several groups have that name, and the tag selects them all: {}; pick one with --match",
+        Vec::from_iter(groups).join(", ")
+    )))
 }
 
 impl Report {

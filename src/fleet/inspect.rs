@@ -9,9 +9,10 @@ use super::mend::{Part, Task};
 use super::output::count;
 use super::run::Subject;
 use super::{Machine, Target};
+use crate::failure::Exit;
 use crate::http::last_segment;
 use crate::placement::{Fact, Facts};
-use crate::report::{Action, Change, Outcome};
+use crate::report::{Action, Change, Outcome, one_line};
 use crate::tags::Wanted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -62,6 +63,8 @@ pub struct Inspection<'a> {
     pub outcome: Outcome,
     keeps_tasks: bool,
     shared_disks: HashSet<String>,
+    /// The machines whose zone is unknown.
+    unplaced: Vec<String>,
     /// The unknown facts that could select a config section, and on how many machines.
     unresolved: BTreeMap<Fact, usize>,
 }
@@ -77,7 +80,14 @@ pub async fn inspect(subject: Subject<'_>, keeps_tasks: bool) -> Inspection<'_> 
             inspection.add(subject, machine);
         }
     });
-    let listing = listing.await;
+    let mut listing = listing.await;
+    if let (Some(first), true) = (inspection.unplaced.first(), listing.failures.is_empty()) {
+        listing.fail(Exit::Unlocated.because(format!(
+            "the provider does not say which zone {first} is in ({} in all); check what this \
+             account may read",
+            count(inspection.unplaced.len(), "machine")
+        )));
+    }
     inspection.complete = listing.failures.is_empty();
     inspection.outcome.absorb(listing);
     for (fact, &machines) in &inspection.unresolved {
@@ -97,9 +107,16 @@ impl<'a> Inspection<'a> {
     fn add(&mut self, subject: Subject, machine: Machine<'a>) {
         let facts = Rc::new(machine.facts);
         let wanted = subject.wanted(&facts);
-        let (mut parts, mut reason) = (Vec::new(), None);
+        if facts.is_unknown(Fact::Zone) {
+            self.unplaced.push(one_line(&machine.name));
+        }
+        let (mut parts, mut reason, mut untrue) = (Vec::new(), None, Vec::new());
         match machine.resource {
-            Err(cause) => reason = Some(cause),
+            Err(cause) => {
+                reason = Some(cause);
+                untrue = (wanted.plan(&machine.tags)).changes(last_segment(&machine.id));
+                untrue.retain(|change| change.action != Action::Add);
+            }
             Ok(resource) => {
                 self.note_gaps(subject, &wanted, &facts);
                 parts.push(Part {
@@ -125,7 +142,7 @@ impl<'a> Inspection<'a> {
         let tags = parts
             .iter()
             .flat_map(|it| it.plan.changes(last_segment(&it.id)));
-        let changes: Vec<Change> = chores.chain(tags).collect();
+        let changes: Vec<Change> = chores.chain(tags).chain(untrue).collect();
         if self.keeps_tasks {
             let tasks = Task::for_machine(self.findings.len(), &facts, machine.chore, parts);
             self.tasks.extend(tasks);

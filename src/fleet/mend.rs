@@ -10,13 +10,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::pace::Bucket;
 use super::run::Subject;
 use super::{Batch, Chore};
-use crate::failure::Exit;
 use crate::http::last_segment;
 use crate::placement::Facts;
 use crate::report::Outcome;
 use crate::tags::{self, Plan, Resource};
 
-/// After so many temporary failures in a row, the fault is the API's and not a machine's.
+/// After so many tasks in a row that the API gave no usable answer to, it is taken for down.
 const OUTAGE_AFTER: usize = 32;
 /// Where there is no terminal to draw on, progress is logged this often.
 const TASKS_PER_LOG_LINE: u64 = 1000;
@@ -154,7 +153,7 @@ impl<'a> Mender<'a> {
         }
         if let Err(failure) = batch.carry_out(&ids, &parts[0].plan).await {
             log::info!("{failure}; trying those {} one by one", ids.len());
-            self.count_in_a_row(failure.exit);
+            self.count_in_a_row(failure.is_outage);
             return tasks;
         }
         for (task, part) in tasks.iter().zip(parts) {
@@ -209,13 +208,12 @@ impl<'a> Mender<'a> {
         is_worth_it()
     }
 
-    fn count_in_a_row(&self, exit: Exit) {
-        let is_temporary = exit == Exit::Temporary;
-        (self.failed_in_a_row).update(|failed| if is_temporary { failed + 1 } else { 0 });
+    fn count_in_a_row(&self, is_outage: bool) {
+        (self.failed_in_a_row).update(|failed| if is_outage { failed + 1 } else { 0 });
     }
 
     fn record(&self, machine: usize, outcome: Outcome) {
-        self.count_in_a_row(outcome.exit());
+        self.count_in_a_row(outcome.failures.iter().any(|it| it.is_outage));
         if let Some(failure) = outcome.failures.first() {
             // Told at once, so that nobody waits hours to learn that a permission is missing.
             if self.failed.replace(self.failed.get() + 1) == 0 {

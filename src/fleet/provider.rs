@@ -62,6 +62,11 @@ pub trait Fleet {
         false
     }
 
+    /// What joins the values, where a machine can hold several under one key.
+    fn separator(&self) -> Option<&'static str> {
+        None
+    }
+
     async fn zones(&self) -> Result<ZoneList, Failure>;
 
     /// Gives `found` every machine that is not terminated; `--match` is applied afterwards.
@@ -97,6 +102,8 @@ pub struct Machine<'a> {
     pub state: String,
     /// A fact that the API cannot give exactly as the agent sees it is unknown, never absent.
     pub facts: Facts,
+    /// Its placement group's id, where two groups can have one name.
+    pub group_id: Option<String>,
     pub tags: Tags,
     /// How to tag it, or why it cannot be tagged.
     pub resource: Result<Box<dyn Resource + 'a>, String>,

@@ -12,6 +12,7 @@ use crate::tags::{Rules, Tags, network_stems};
 pub struct Seen {
     pub machine: Target,
     pub facts: Facts,
+    pub group_id: Option<String>,
     pub tags: Tags,
     /// Why it cannot be tagged.
     pub obstacle: Option<String>,
@@ -43,6 +44,7 @@ pub struct Selection {
     pub network_tag: Option<String>,
     rules: &'static Rules,
     ignores_case: bool,
+    separator: Option<&'static str>,
 }
 
 impl Selection {
@@ -82,6 +84,7 @@ impl Selection {
             network_tag,
             rules,
             ignores_case: subject.fleet.names_ignore_case(),
+            separator: subject.fleet.separator(),
         }
     }
 
@@ -106,10 +109,7 @@ impl Selection {
     }
 
     pub fn judge(&self, seen: &Seen) -> Verdict {
-        let has = |term: &Term| {
-            self.tag(seen, term)
-                .is_some_and(|it| self.same(it, &term.tagged))
-        };
+        let has = |term: &Term| self.tag(seen, term).is_some_and(|it| self.holds(it, term));
         let by_tags = seen.admitted && self.terms.iter().all(has);
         let by_network = self
             .network_tag
@@ -174,6 +174,11 @@ impl Selection {
 
     fn tag<'a>(&self, seen: &'a Seen, term: &Term) -> Option<&'a String> {
         value_of(&seen.tags, &term.key, self.rules)
+    }
+
+    fn holds(&self, tag: &str, term: &Term) -> bool {
+        let mut values = self.separator.into_iter().flat_map(|it| tag.split(it));
+        self.same(tag, &term.tagged) || values.any(|it| it == term.tagged)
     }
 
     fn same(&self, one: &str, other: &str) -> bool {

@@ -4,29 +4,58 @@ use std::error::Error;
 
 use crate::deadline::Deadline;
 use crate::failure::{Exit, Failure};
-use crate::http::quote;
+use crate::http::{Fault, Patience, quote};
 
 const TRIED: &str = "cannot get credentials";
+/// Where Google's library looks last. Silence there means that the operator is not signed in.
+const GOOGLE_METADATA: &str = "/computeMetadata/";
 
 /// `advice` says how an operator signs in.
-pub async fn sign_in<T, E: Error>(
-    credentials: impl Future<Output = Result<T, E>>,
+pub async fn sign_in<T, E: Error + 'static>(
+    credentials: impl AsyncFn() -> Result<T, E>,
     advice: &str,
     deadline: Deadline,
 ) -> Result<T, Failure> {
-    match tokio::time::timeout(deadline.for_request().left(), credentials).await {
-        Ok(result) => result.map_err(|error| refusal(&error, advice)),
-        Err(_) => Err(Exit::Temporary.because(format!("{TRIED}: no answer; {advice}"))),
+    // A credential helper may wait for a person, so a try gets all the time that there is.
+    let whole = deadline.for_request();
+    let try_once = async |_| match tokio::time::timeout(whole.left(), credentials()).await {
+        Ok(Ok(credentials)) => Ok(credentials),
+        Ok(Err(error)) if causes(&error).any(may_pass) => Err(Fault::passing(told(&error))),
+        Ok(Err(error)) => Err(denial(&error, advice).into()),
+        Err(_) => Err(Fault::passing("no answer").advising(advice)),
+    };
+    Patience::for_api(deadline).retry(TRIED, try_once).await
+}
+
+pub fn refusal(error: &(dyn Error + 'static), advice: &str) -> Failure {
+    denial(error, advice).context(TRIED)
+}
+
+fn denial(error: &(dyn Error + 'static), advice: &str) -> Failure {
+    Exit::Denied.because(format!("{}; {advice}", told(error)))
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&cause| cause.source())
+}
+
+/// AWS's library makes its own retries, and Azure's runs the CLI.
+fn may_pass(cause: &(dyn Error + 'static)) -> bool {
+    let Some(error) = cause.downcast_ref::<reqwest::Error>() else {
+        return false;
+    };
+    match error.status() {
+        Some(status) => status.is_server_error() || status == 429,
+        None => (error.url()).is_some_and(|it| !it.path().starts_with(GOOGLE_METADATA)),
     }
 }
 
-pub fn refusal(error: &dyn Error, advice: &str) -> Failure {
+fn told(error: &(dyn Error + 'static)) -> String {
     let mut told = error.to_string();
-    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
-        let cause = cause.to_string();
+    for cause in causes(error).map(ToString::to_string) {
         if !told.contains(&cause) {
             told = format!("{told}: {cause}");
         }
     }
-    Exit::Denied.because(format!("{TRIED}: {}; {advice}", quote(told.trim())))
+    quote(told.trim())
 }

@@ -18,6 +18,8 @@ pub struct ApiUrl(Url);
 impl ApiUrl {
     pub const IF_UNREACHABLE: &str =
         "the API needs a way out: NAT, a proxy (HTTPS_PROXY) or a private endpoint";
+    pub const NOT_IN_THE_CLEAR: &str =
+        "credentials go over plain HTTP to loopback only; use https://";
 
     /// The path and query of `link`, if it leads to this same server.
     pub fn path_of(&self, link: &str) -> Option<String> {
@@ -34,7 +36,7 @@ impl FromStr for ApiUrl {
     fn from_str(text: &str) -> Result<Self, String> {
         let url = parse_url(text)?;
         if url.scheme() == "http" && !is_loopback(&url) {
-            return Err("credentials go over plain HTTP to loopback only; use https://".to_owned());
+            return Err(Self::NOT_IN_THE_CLEAR.to_owned());
         }
         Ok(Self(url))
     }
@@ -57,7 +59,7 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
         .ok_or_else(|| "give a scheme, host and port, as in https://host:8443".to_owned())
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(ip)) => ip.is_loopback(),
         Some(Host::Ipv6(ip)) => ip.is_loopback(),

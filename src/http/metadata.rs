@@ -24,6 +24,15 @@ pub struct Metadata {
     deadline: Deadline,
 }
 
+/// For plain HTTP to a service on the machine's own host, which no proxy may see.
+pub fn direct_client(link: Option<&str>) -> Result<Client, Failure> {
+    let mut builder = client_builder().no_proxy().tls_certs_only([]);
+    if let Some(link) = link {
+        builder = builder.interface(link);
+    }
+    Ok(builder.build().context("cannot set up HTTP")?)
+}
+
 impl Metadata {
     pub fn new(addresses: Vec<Url>, deadline: Deadline) -> Result<Self, Failure> {
         let mut builder = client_builder().no_proxy();
@@ -67,8 +76,7 @@ impl Metadata {
         let Some((link, _)) = link_of(url) else {
             return Ok(self.client.clone());
         };
-        let builder = client_builder().no_proxy().tls_certs_only([]);
-        Ok((builder.interface(&link).build()).context("cannot set up HTTP")?)
+        direct_client(Some(&link))
     }
 
     /// One try. Statuses that pass on every cloud come back as faults; others are the caller's.

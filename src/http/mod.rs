@@ -9,10 +9,10 @@ mod retry;
 mod secrets;
 mod trust;
 
-pub use api::{ApiUrl, api_client, parse_url};
+pub use api::{ApiUrl, api_client, is_loopback, parse_url};
 pub use credential::Credential;
 pub use json_api::{Call, Dialect, JsonApi};
-pub use metadata::Metadata;
+pub use metadata::{Metadata, direct_client};
 pub use reply::{OVER_THE_LIMIT, Reply, exchange};
 pub use retry::{Fault, Patience};
 pub use secrets::{conceal, quote};

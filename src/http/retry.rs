@@ -37,12 +37,12 @@ impl Fault {
     }
 
     pub fn passing(cause: impl Into<String>) -> Self {
-        Self::new(Kind::Passing, Exit::Temporary.because(cause))
+        Self::new(Kind::Passing, outage(cause))
     }
 
     /// A limit that many machines share.
     pub fn throttled(cause: impl Into<String>) -> Self {
-        Self::new(Kind::Throttled, Exit::Temporary.because(cause))
+        Self::new(Kind::Throttled, outage(cause))
     }
 
     pub fn doubtful(tries: u32, failure: Failure) -> Self {
@@ -51,7 +51,7 @@ impl Fault {
 
     /// A reply that is not what the service sends. The cause never quotes it.
     pub fn garbled(cause: impl Into<String>) -> Self {
-        Self::doubtful(4, Exit::Temporary.because(cause))
+        Self::doubtful(4, outage(cause))
     }
 
     /// What a failed status means where the service says nothing more exact.
@@ -71,6 +71,13 @@ impl Fault {
     pub fn advising(mut self, advice: &str) -> Self {
         self.failure.message = format!("{}; {advice}", self.failure.message);
         self
+    }
+}
+
+fn outage(cause: impl Into<String>) -> Failure {
+    Failure {
+        is_outage: true,
+        ..Exit::Temporary.because(cause)
     }
 }
 
@@ -161,8 +168,8 @@ impl Patience {
         }
         let room = self.deadline.left().saturating_sub(SHORTEST_TRY);
         if room <= fault.retry_after || tries.was_last {
-            let cause = failure.message;
-            return Err(failure.exit.because(format!("{cause} (out of time)")));
+            let message = format!("{} (out of time)", failure.message);
+            return Err(Failure { message, ..failure });
         }
         // Jitter on top of Retry-After too: every machine was told the same time.
         let mut pause = backoff.max(fault.retry_after.mul_f64(between(1.0, 1.1)));

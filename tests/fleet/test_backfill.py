@@ -201,6 +201,7 @@ def varied(cloud):
         machines += [
             cloud.launch(policies=policies, availability_domain=2),
             cloud.launch(policies=[cloud.add_policy("near", "compact").name]),
+            cloud.launch(policies=[cloud.add_policy("pair", "other").name]),
         ]
     else:
         machines += [

@@ -15,6 +15,24 @@ def test_an_unknown_zone_is_told_with_its_line_and_the_nearest_name(cloud, opera
     assert len(operator.json(78, "check")["failures"]) == 1
 
 
+@pytest.mark.parametrize(
+    "name, slip, real",
+    [
+        ("aws", "eu-west1a", "eu-west-1a"),
+        ("aws", "eu-wset-1a", "eu-west-1a"),
+        ("gcp", "us-centrl1-a", "us-central1-a"),
+        ("gcp", "us-central1a", "us-central1-a"),
+        ("azure", "centralus1", "centralus-1"),
+    ],
+)
+def test_a_slip_in_the_regions_part_is_not_taken_for_another_region(
+    request, operate, name, slip, real
+):
+    operator = operate(request.getfixturevalue(name), f"[zones.{slip}]\n[zones.eu-west-3a]")
+    operator.run("check").expect(78, f"did you mean {real}?")
+    assert len(operator.json(78, "check")["failures"]) == 1
+
+
 def test_an_extra_tag_that_the_cloud_rejects_is_found_before_any_launch(gcp, operate):
     operator = operate(gcp, "zones.us-central1-b.tags.Rack = 'r1'\nzones.eu-west-1a.tags.Row = 'b'")
     [failure] = operator.json(78, "check")["failures"]

@@ -81,6 +81,12 @@ def test_a_cached_sso_session(aws, with_profile, choice):
     aws.inject(portal, lambda it: it.headers.get("x-amz-sso_bearer_token") == "session")
     operator.run("audit", env=choice).expect(3, "1 of 1")
 
+    # As a proxy, the simulator would be handed the request for any host.
+    in_the_clear = {"AWS_ENDPOINT_URL_SSO": "http://portal.invalid", "HTTP_PROXY": aws.api_url}
+    aws.log.clear()
+    operator.run("audit", env=choice | in_the_clear).expect(77, "plain HTTP")
+    assert not aws.log
+
 
 def test_no_keys_at_all(with_profile):
     with_profile("").run("audit", "--region", "eu-west-1").expect(77, "AWS_PROFILE")
@@ -92,6 +98,18 @@ def test_revoked_and_unreadable_google_credentials(gcp, operate):
     operator.run("audit").expect(77, "gcloud auth application-default login")
     missing = {"GOOGLE_APPLICATION_CREDENTIALS": str(operator.home / "none.json")}
     operator.run("audit", env=missing).expect(77, "none.json")
+
+
+def test_a_passing_fault_of_googles_token_service_is_waited_out(gcp, operate):
+    gcp.inject(faults.Html(503), "oauth2.token")
+    operate(gcp).run("audit").expect(0, "trying again")
+
+
+def test_no_google_credentials_at_all_is_told_at_once(gcp, operate):
+    operator = operate(gcp)
+    operator.environment.pop("GOOGLE_APPLICATION_CREDENTIALS", None)
+    nowhere = {"HOME": str(operator.home / "empty"), "GCE_METADATA_HOST": "127.0.0.1:1"}
+    operator.run("audit", env=nowhere).expect(77, "gcloud auth application-default login")
 
 
 def test_an_azure_cli_that_is_signed_out_or_missing(azure, operate):

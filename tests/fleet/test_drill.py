@@ -109,6 +109,28 @@ def test_the_experiment_keeps_a_match_and_any_name_as_text(aws, operate, calls, 
     assert not (tmp_path / "shell/made").exists()
 
 
+def test_the_undo_on_aws_outlasts_a_terminated_target(aws, operate, calls):
+    machines = [tag_as_in(aws.launch()) for _ in range(6)]
+    drill = operate(aws).json(0, "drill", "--zone", "eu-west-1a")
+    _, (_, *restarts, _) = calls(drill)
+    assert [call[5:] for call in restarts] == [[machine.id] for machine in machines]
+    action = drill["outage"]["template"]["actions"]["stop"]
+    assert action["parameters"]["completeIfInstancesTerminated"] == "true"
+    assert "to at least 6" in drill["outage"]["notes"][-1]
+
+
+def test_two_groups_of_one_name_are_not_drilled_as_one(gcp, azure, operate):
+    join_group(gcp.launch()), join_group(gcp.launch(zone="europe-west1-b"))
+    for name in ("prod", "test"):
+        join_group(azure.launch(resource_group=name, tags={"env": name}))
+    for cloud, other in [(gcp, "europe-west1"), (azure, "resourceGroups/prod")]:
+        operator = operate(cloud)
+        operator.run("backfill", "--yes").expect(0)
+        result = operator.run("drill", "--placement-group", "web").expect(2, other, "--match")
+        assert "To start" not in result.stdout
+    operator.run("drill", "--placement-group", "web", "--match", "env=test").expect(0)
+
+
 def test_gcp_goes_by_network_tags_as_well_as_labels(gcp, operate):
     here, there, _ = gcp.sample_zones
     bare, stray = tag_as_in(gcp.launch()), tag_as_in(gcp.launch(zone=there))

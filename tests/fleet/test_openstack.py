@@ -97,7 +97,7 @@ def test_groups_are_read_through_pages_that_nova_cuts_short(operator, openstack)
 def test_groups_that_may_not_be_read_are_unknown(operator, openstack):
     server = openstack.launch(tags={"topology-placement-group": "db"})
     operator.identity.denied.add("*os-server-groups:index")
-    operator.run(*MEND).expect(0, "server groups are unknown")
+    operator.run(*MEND).expect(77, "server groups are unknown", "incomplete")
     assert (server.tags["topology-placement-group"], server.tags["topology-zone"]) == ("db", "az1")
 
 
@@ -127,6 +127,20 @@ def test_a_shelved_server_cannot_be_tagged_unless_it_needs_nothing(operator, ope
     total = operator.json(0, "audit")["total"]
     assert (total["right"], total["cannot_be_tagged"]) == (1, 1)
     operator.run("drill", "--zone", "az1").expect(3, "shelved")
+
+
+def test_a_wrong_zone_is_stale_even_where_it_cannot_be_mended(operator, openstack):
+    openstack.launch(zone="az2", vm_state="shelved", tags={"topology-zone": "az1"})
+    operator.run("audit").expect(3, "topology-zone is az1, not az2", "shelved")
+    [entry] = operator.json(0, *MEND)["machines"]
+    assert (entry["result"], entry["changes"]) == ("skipped", [])
+
+
+def test_an_audit_is_not_clean_while_a_zone_is_hidden(operator, openstack):
+    server = openstack.launch()
+    operator.run(*MEND).expect(0)
+    openstack.hides_zones = True
+    operator.run("audit").expect(69, server.name, "incomplete")
 
 
 def test_a_full_quota_costs_the_extra_tag_only(operator, openstack):

@@ -162,6 +162,15 @@ def test_a_category_of_many_tags_ends_with_one_and_matches_by_any(operator, vsph
     assert {tag for _, tag in machine.attached()} == {"campus", "room-1", "web", "db"}
 
 
+def test_a_drill_sees_a_wrong_zone_beside_the_right_one(operator, vsphere):
+    vsphere.categories["topology-zone"] = Category(name="topology-zone", cardinality="MULTIPLE")
+    vsphere.launch()
+    stray = vsphere.launch(zone="room-2")
+    operator.run(*MEND).expect(0)
+    stray.attach("topology-zone", "room-1")
+    operator.run("drill", "--zone", "room-1").expect(3, "1 wrongly caught", stray.name)
+
+
 def test_tags_go_on_in_batches(operator, vsphere):
     for number in range(30):
         vsphere.launch(zone=vsphere.sample_zones[number % 3])
@@ -184,6 +193,13 @@ def test_a_vm_out_of_reach_is_still_tagged_and_stops_no_other(operator, vsphere)
     operator.run(*MEND).expect(75, cut_off.name, "InvalidState", "1 failed")
     assert lost.tags == {**group, **cut_off.tags} == {**group, **sound.tags}
     assert (cut_off.extra_config, sound.extra_config[ZONE]) == ({}, "room-1")
+
+
+def test_a_whole_host_out_of_reach_is_no_outage_of_the_api(operator, vsphere):
+    machines = [vsphere.launch(connection_state="disconnected") for _ in range(50)]
+    machines.append(vsphere.launch())
+    operator.run(*MEND).expect(75, "mended 1 of 51 machines, 50 failed")
+    assert all(machine.tags["topology-zone"] == "room-1" for machine in machines)
 
 
 def test_a_task_that_meets_another_is_tried_again(operator, vsphere):

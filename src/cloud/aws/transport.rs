@@ -10,14 +10,17 @@ use aws_smithy_runtime_api::client::http::{
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
+use url::{Host, Url};
 
 use crate::cloud::variable;
-use crate::failure::Failure;
-use crate::http::{ApiUrl, Fault, Reply, api_client, exchange};
+use crate::failure::{Exit, Failure};
+use crate::http::{ApiUrl, Fault, Reply, api_client, direct_client, exchange, is_loopback};
 
 #[derive(Clone, Debug)]
 pub struct Transport {
     client: reqwest::Client,
+    /// For signing in, where the SDK picks the addresses and some are plain HTTP.
+    plain: Option<reqwest::Client>,
     /// Set by those of the SDK's credential sources that expect a quick answer or none.
     timeout: Option<Duration>,
 }
@@ -32,15 +35,40 @@ impl Transport {
         };
         Ok(Self {
             client: api_client(url, &roots)?,
+            plain: None,
             timeout: None,
         })
+    }
+
+    pub fn for_sign_in() -> Result<Self, Failure> {
+        Ok(Self {
+            plain: Some(direct_client(None)?),
+            // Only the scheme counts here.
+            ..Self::to(&ApiUrl::standard("https://sts.amazonaws.com")?)?
+        })
+    }
+
+    fn client_for(&self, address: &str) -> Result<&reqwest::Client, Fault> {
+        let (Some(plain), Ok(url)) = (&self.plain, Url::parse(address)) else {
+            return Ok(&self.client);
+        };
+        match url.scheme() {
+            "https" => Ok(&self.client),
+            _ if is_loopback(&url) || is_credential_service(&url) => Ok(plain),
+            _ => {
+                let origin = url.origin().ascii_serialization();
+                let cause = format!("{origin}: {}", ApiUrl::NOT_IN_THE_CLEAR);
+                Err(Exit::Usage.because(cause).into())
+            }
+        }
     }
 
     async fn carry(self, request: HttpRequest) -> Result<HttpResponse, Fault> {
         let unfit = |_| Fault::garbled("the message is not valid HTTP");
         let (head, body) = request.try_into_http1x().map_err(unfit)?.into_parts();
         let body = body.bytes().unwrap_or_default();
-        let mut request = self.client.request(head.method, head.uri.to_string());
+        let address = head.uri.to_string();
+        let mut request = self.client_for(&address)?.request(head.method, address);
         if let Some(timeout) = self.timeout {
             request = request.timeout(timeout);
         }
@@ -55,6 +83,15 @@ impl Transport {
         *response.status_mut() = reply.status.try_into().unwrap_or_default();
         *response.headers_mut() = reply.headers;
         response.try_into().map_err(unfit)
+    }
+}
+
+/// Those of an instance and of a container, which are on the machine's own host.
+fn is_credential_service(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(ip)) => ip.is_link_local(),
+        Some(Host::Ipv6(ip)) => ip.segments()[..2] == [0xfd00, 0xec2],
+        _ => false,
     }
 }
 
@@ -87,8 +124,8 @@ impl HttpClient for Transport {
     ) -> SharedHttpConnector {
         let connect = settings.connect_timeout().unwrap_or_default();
         SharedHttpConnector::new(Self {
-            client: self.client.clone(),
             timeout: settings.read_timeout().map(|read| connect + read),
+            ..self.clone()
         })
     }
 }

@@ -23,6 +23,7 @@ EMPTY_FINGERPRINT = "42WmSpB8rSM="
 POLICY_KINDS = {
     "spread": {"groupPlacementPolicy": {"availabilityDomainCount": 8}},
     "compact": {"groupPlacementPolicy": {"collocation": "COLLOCATED"}},
+    "other": {"groupPlacementPolicy": {"vmCount": 2}},
     "workload": {"workloadPolicy": {"type": "HIGH_THROUGHPUT"}},
     "schedule": {"instanceSchedulePolicy": {"vmStopSchedule": {"schedule": "0 20 * * *"}}},
 }

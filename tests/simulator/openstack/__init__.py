@@ -30,6 +30,7 @@ class OpenStack(Cloud):
         self.page_size = 1000  # Nova's `max_limit`
         self.newest_microversion = 96
         self.metadata_quota = 128
+        self.hides_zones = False
         self.bucket = (50, 100)  # with rate limits: size, and refill a second
         super().__init__(**options)
         self.auth_url = f"{self.api_url}/identity"

@@ -87,7 +87,7 @@ def _detail(call: Call, server: Server) -> dict[str, Any]:
         "status": STATUSES.get(server.state, server.state.upper()),
         "tenant_id": PROJECT_ID,
         "metadata": server.tags,
-        "OS-EXT-AZ:availability_zone": server.zone,
+        **({} if call.cloud.hides_zones else {"OS-EXT-AZ:availability_zone": server.zone}),
         "OS-EXT-STS:vm_state": server.state,
         **({"locked": server.locked} if call.microversion >= 9 else {}),
         **({"tags": sorted(server.network_tags)} if call.microversion >= 26 else {}),

@@ -11,7 +11,7 @@ use crate::deadline::Deadline;
 use crate::failure::{Exit, Failure};
 use crate::fleet::cli::Scope;
 use crate::fleet::sign_in::sign_in;
-use crate::http::{ApiUrl, conceal};
+use crate::http::conceal;
 
 const ADVICE: &str = "sign in as for the AWS CLI: `aws sso login`, --profile or AWS_PROFILE";
 
@@ -24,8 +24,7 @@ pub struct Profile {
 
 impl Profile {
     pub async fn load(scope: &Scope) -> Result<Self, Failure> {
-        // Only the scheme counts here: STS and SSO need TLS, wherever EC2 is.
-        let transport = Transport::to(&ApiUrl::standard("https://sts.amazonaws.com")?)?;
+        let transport = Transport::for_sign_in()?;
         let version = BehaviorVersion::v2026_12_14();
         let mut loader = aws_config::defaults(version).http_client(transport.clone());
         if let Some(region) = &scope.region {
@@ -58,7 +57,8 @@ impl Profile {
     }
 
     pub async fn keys(&self, deadline: Deadline) -> Result<Credentials, Failure> {
-        let keys = sign_in(self.provider.provide_credentials(), ADVICE, deadline).await?;
+        let ask = async || self.provider.provide_credentials().await;
+        let keys = sign_in(ask, ADVICE, deadline).await?;
         conceal(keys.access_key_id());
         conceal(keys.secret_access_key());
         conceal(keys.session_token().unwrap_or_default());

@@ -66,6 +66,7 @@ impl Region<'_> {
                 id,
                 state,
                 facts,
+                group_id: None,
                 tags,
                 chore: None,
             });

@@ -9,6 +9,8 @@ use crate::fleet::{Drill, Outage, RUNNING, shell};
 use crate::report;
 
 const MINUTES_DOWN: u32 = 10;
+/// Of instances that one action may stop.
+const DEFAULT_QUOTA: usize = 5;
 const PARTITIONS: [(&str, &str); 3] = [
     ("cn-", "aws-cn"),
     ("us-gov-", "aws-us-gov"),
@@ -34,28 +36,37 @@ impl Region<'_> {
             ),
         ];
         let running = drill.targets.iter().filter(|it| it.is_up());
-        let running: Vec<&str> = running.map(|it| it.id.as_str()).collect();
+        // A command each, since one terminated instance fails a call for all.
+        let restart = format!("{aws} ec2 start-instances --instance-ids");
+        let restarts: Vec<String> = running
+            .map(|it| shell::command(&restart, [&it.id]))
+            .collect();
+        let stopped = restarts.len();
         let undo = [
             vec![format!("{aws} fis stop-experiment --id \"$experiment\"")],
-            shell::for_all(
-                &format!("{aws} ec2 start-instances --instance-ids"),
-                &running,
-            ),
+            restarts,
             vec![format!(
                 "{aws} fis delete-experiment-template --id \"$template\""
             )],
         ];
-        let notes = vec![
+        let mut notes = vec![
             format!(
-                "FIS acts as {role}: create that role, able to stop and start instances, \
-                 or put another in the template"
+                "FIS acts as {role}: create that role, able to describe, stop and start \
+                 instances, or put another in the template"
             ),
             format!(
                 "the experiment stops the running targets and starts them after {MINUTES_DOWN} \
                  minutes; what is on their instance stores is lost"
             ),
             "it has no stop condition: add a CloudWatch alarm to end it by itself".to_owned(),
+            "an Auto Scaling group terminates and replaces its stopped members".to_owned(),
         ];
+        if stopped > DEFAULT_QUOTA {
+            notes.push(format!(
+                "raise the FIS quota \"Target Instances for aws:ec2:stop-instances\" to at least \
+                 {stopped}; it is {DEFAULT_QUOTA} by default"
+            ));
+        }
         Outage {
             start,
             undo: undo.concat(),
@@ -90,7 +101,10 @@ fn template(drill: &Drill, role: &str) -> Value {
         "actions": {
             "stop": {
                 "actionId": "aws:ec2:stop-instances",
-                "parameters": { "startInstancesAfterDuration": format!("PT{MINUTES_DOWN}M") },
+                "parameters": {
+                    "startInstancesAfterDuration": format!("PT{MINUTES_DOWN}M"),
+                    "completeIfInstancesTerminated": "true",
+                },
                 "targets": { "Instances": "instances" },
             },
         },

@@ -92,6 +92,12 @@ struct Status {
     code: String,
 }
 
+impl Properties {
+    fn group_id(&self) -> Option<String> {
+        Some(self.proximity_placement_group.as_ref()?.id.to_lowercase())
+    }
+}
+
 impl Listed {
     /// Only metadata has the physical zone and the domains as the agent tags them.
     fn facts(&self, groups: &Properties) -> Facts {
@@ -156,6 +162,7 @@ impl Subscription<'_> {
                 id: vm.id,
                 name: vm.name,
                 facts,
+                group_id: vm.properties.group_id(),
                 tags,
                 disks: attached,
                 chore: None,
@@ -205,6 +212,7 @@ impl Subscription<'_> {
             if !vm.is_going() {
                 found(Machine {
                     facts: vm.facts(&set.properties),
+                    group_id: set.properties.group_id(),
                     id: vm.id,
                     name: vm.name,
                     state: String::new(),

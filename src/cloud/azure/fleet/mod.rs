@@ -53,9 +53,8 @@ impl Provider for Operator {
             request.deadline,
         );
         let token = Credential::new(async move || {
-            let token = sign_in(cli.get_token(&[&scope], None), ADVICE, deadline)
-                .await?
-                .token;
+            let ask = async || cli.get_token(&[&scope], None).await;
+            let token = sign_in(ask, ADVICE, deadline).await?.token;
             conceal(token.secret());
             Ok(token.secret().to_owned())
         });

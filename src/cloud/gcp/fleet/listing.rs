@@ -138,6 +138,8 @@ impl Project<'_> {
                 id: path.to_owned(),
                 name: last_segment(path).to_owned(),
                 state,
+                group_id: (facts.get(Fact::Region).zip(facts.get(Fact::PlacementGroup)))
+                    .map(|(region, name)| format!("{region}/{name}")),
                 facts,
                 tags: instance.all_tags(),
                 resource: Ok(Box::new(Target::new(&self.compute, path, instance))),
@@ -164,7 +166,7 @@ impl Project<'_> {
             if !listed.contains_key(path) {
                 listed.insert(path.to_owned(), self.compute.resource_policy(link).await?);
             }
-            if listed[path].strategy().is_some() {
+            if listed[path].is_placement() {
                 describe_placement(facts, instance, listed.get(path));
                 return Ok(());
             }

@@ -54,14 +54,14 @@ impl Provider for Operator {
             Some(url) => url,
             None => {
                 let credentials = Credentials::from(credentials.clone());
-                let universe = sign_in(credentials.try_universe_domain(), ADVICE, deadline).await?;
+                let ask = async || credentials.try_universe_domain().await;
+                let universe = sign_in(ask, ADVICE, deadline).await?;
                 ApiUrl::standard(&endpoint::standard(universe.as_deref()))?
             }
         };
         let token = Credential::new(async move || {
-            let token = sign_in(credentials.access_token(), ADVICE, deadline)
-                .await?
-                .token;
+            let ask = async || credentials.access_token().await;
+            let token = sign_in(ask, ADVICE, deadline).await?.token;
             conceal(&token);
             Ok(token)
         });

@@ -104,6 +104,8 @@ fn stop(drill: &Drill, project: &str, cause: &str) -> Outage {
         notes: vec![
             format!("the running targets are stopped by name, since {cause}"),
             "a managed instance group replaces or restarts its stopped members".to_owned(),
+            "a target with a Local SSD stops only if you add --discard-local-ssd=true or =false"
+                .to_owned(),
         ],
         template: None,
     }

@@ -132,6 +132,7 @@ impl Project<'_> {
             name: server.name,
             state,
             facts,
+            group_id: group.flatten().map(|it| it.id.clone()),
             tags,
             resource,
             disks: Vec::new(),
@@ -165,7 +166,7 @@ impl Fleet for Project<'_> {
             outcome.note("disks are not tagged on OpenStack");
         }
         let (groups, cells) = tokio::join!(self.nova.groups(), self.nova.check_cells());
-        let groups = outcome.attempt_optional("server groups are unknown", groups);
+        let groups = outcome.attempt(groups.map_err(|it| it.context("server groups are unknown")));
         outcome.attempt(cells);
         let take = async |server: Server| {
             let group = groups.as_ref().map(|groups| groups.get(&server.id));

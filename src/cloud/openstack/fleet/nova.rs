@@ -43,7 +43,7 @@ pub struct Server {
 
 #[derive(Deserialize)]
 pub struct Group {
-    id: String,
+    pub id: String,
     pub name: String,
     /// It has just one.
     pub policies: Vec<String>,

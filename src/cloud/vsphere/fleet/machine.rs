@@ -93,6 +93,7 @@ impl Vcenter<'_> {
             },
             chore: self.chore(vm, &facts, &tags),
             facts,
+            group_id: None,
             tags,
             resource: Ok(Box::new(Target {
                 catalog: &self.catalog,

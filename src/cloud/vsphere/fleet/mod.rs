@@ -165,6 +165,10 @@ impl Fleet for Vcenter<'_> {
         }
     }
 
+    fn separator(&self) -> Option<&'static str> {
+        Some(tagging::SEPARATOR)
+    }
+
     async fn zones(&self) -> Result<ZoneList, Failure> {
         Ok(self.topology().await?.1)
     }

@@ -15,6 +15,7 @@ use crate::http::segment;
 use crate::report::Outcome;
 use crate::tags::{Plan, Resource, Rules, Step, Tags, Wanted, fit};
 
+pub const SEPARATOR: &str = ", ";
 const MAX_CHARS: usize = 255;
 const ATTACH: &str = "InventoryService.Tagging.AttachTag";
 /// Each ends with a reading, so a race with another writer is mended in the next.
@@ -33,7 +34,7 @@ pub const RULES: Rules = Rules {
 
 /// Several tags of one category make one value, which is then never the wanted one.
 fn value_of(names: &BTreeSet<String>) -> String {
-    Vec::from_iter(names.iter().map(String::as_str)).join(", ")
+    Vec::from_iter(names.iter().map(String::as_str)).join(SEPARATOR)
 }
 
 pub fn tags_of(attached: &Attached) -> Tags {
