@@ -79,8 +79,10 @@ impl Root {
     /// The file's text, or `None` if there is no such file.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
         let path = self.path(path);
-        if_present(fs::read_to_string(&path))
-            .with_context(|| format!("cannot read {}", path.display()))
+        let cannot = || format!("cannot read {}", path.display());
+        let bytes = if_present(fs::read(&path)).with_context(cannot)?;
+        let text = bytes.map(String::from_utf8).transpose();
+        text.with_context(|| format!("{}; save it as UTF-8", cannot()))
     }
 
     /// Replaces the file, or the link of that name, in one step. The caller holds a turn.

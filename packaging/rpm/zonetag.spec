@@ -37,7 +37,8 @@ fi
 
 %postun
 if [ "$1" -eq 0 ]; then
-    rm -rf /var/lib/zonetag /run/zonetag
+    # While a setting could not be taken back, a later revert needs the records.
+    [ -e /var/lib/zonetag/host.json ] || rm -rf /var/lib/zonetag /run/zonetag
     if [ -d /run/systemd/system ]; then
         systemctl daemon-reload || :
     fi

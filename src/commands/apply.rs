@@ -22,6 +22,9 @@ pub async fn run(invocation: &Invocation<'_>, report: &mut Report) -> Result<(),
         return Ok(());
     }
     let config = invocation.config()?;
+    if cli.does(Half::Host) {
+        outcome.absorb(host::recover(run).await);
+    }
     let survey = invocation.survey(&config);
     let mut machine = invocation.detect(&survey)?.locate(&survey).await?;
     if !run.automatic && !run.dry_run {

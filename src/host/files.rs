@@ -116,8 +116,19 @@ impl Plan {
             ));
         }
         for (path, &claim) in host.ledger.claims() {
-            if claim.part == part && !edits.iter().any(|edit| edit.path == *path) {
-                edits.push(withdrawing(path, claim, host.root.read(path)?));
+            if claim.part != part {
+                continue;
+            }
+            // A shared file may since have been moved, with a link left in its place.
+            let now = match claim.share {
+                Share::Whole => path.clone(),
+                _ => host.root.follow(path),
+            };
+            if !edits.iter().any(|edit| edit.path == now) {
+                edits.push(withdrawing(&now, claim, host.root.read(&now)?));
+            }
+            if now != *path {
+                edits.push(withdrawing(path, claim, None));
             }
         }
         Ok(Self { part, edits })

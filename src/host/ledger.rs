@@ -22,6 +22,8 @@ pub struct ThisBoot {
     /// Daemons whose files changed, and that have not been told yet.
     pub untold: Vec<Daemon>,
     pub routes: BTreeSet<IpNet>,
+    /// Those that cover the metadata service, until it has answered since they were added.
+    pub unproven: BTreeSet<IpNet>,
     /// Each with its link. A flap can take away the default route that names them.
     pub gateways: Vec<(String, IpAddr)>,
     /// The servers that answered when DNS was last switched.

@@ -63,6 +63,21 @@ pub async fn finish_revert(run: &Run) -> Outcome {
     .await
 }
 
+/// Comes before the machine is located, which a killed run's routes could prevent for good.
+pub async fn recover(run: &Run) -> Outcome {
+    let is_due = || Ledger::load(&run.root).is_ok_and(|it| !it.boot.unproven.is_empty());
+    if !run.root.is_live() || run.dry_run || !is_due() {
+        return Outcome::default();
+    }
+    match run.take_turn("host").await {
+        Ok(_turn) => {
+            let roll_back = async |host: &mut Host| routes::roll_back_unproven(host);
+            work(run, &Fabric::default(), roll_back).await
+        }
+        Err(failure) => failure.into(),
+    }
+}
+
 async fn work(
     run: &Run,
     fabric: &Fabric,

@@ -47,6 +47,10 @@ impl Link {
         self.mac.map(mac_text)
     }
 
+    pub fn ipv4(&self) -> impl Iterator<Item = &Address> {
+        self.addresses.iter().filter(|it| it.net.addr().is_ipv4())
+    }
+
     /// Where zonetag's drop-in called `name` goes, if networkd manages this link.
     pub fn drop_in(&self, name: &str) -> Option<String> {
         match &self.manager {

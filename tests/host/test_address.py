@@ -244,3 +244,78 @@ def test_a_machine_carried_to_another_room_does_not_trust_its_own_address(manage
         expect_addresses(guest, "198.51.100.100")
         guest.run("cat /run/zonetag/facts.env").expect(0, "room-2")
         eventually(lambda: guest.look_up() == ZONE_ANSWER, "room 2's DNS server")
+
+
+@pytest.mark.parametrize("manager", KEEPERS)
+def test_only_a_lease_ends_the_address(manager):
+    with zone.booted(manager, config()) as guest:
+        guest.network.stop_dhcp()
+        guest.reboot()
+        guest.wait_for_zonetag()
+        guest.run("ip address add 192.0.2.77/24 dev eth0").expect(0)
+        guest.run("zonetag revert --timeout 4s").expect(75, "until it has a DHCP lease")
+        assert RESERVED in addresses(guest)
+
+        down = {"NetworkManager": "nmcli device disconnect eth0", "dhclient": "ifdown eth0"}
+        guest.run(down.get(manager, "ip link set eth0 down")).expect(0)
+        guest.run("zonetag revert --timeout 4s").expect(75)
+        guest.reboot()
+        expect_addresses(guest, RESERVED)
+
+
+def test_a_link_that_never_used_dhcp_goes_back_without_a_lease():
+    with zone.booted("networkd", zone.STATIC) as guest:
+        fixed = f"[Match]\nName=eth0\n[Network]\nAddress=192.0.2.77/24\nGateway={GATEWAY}\n"
+        guest.write("/etc/systemd/network/05-fixed.network", fixed)
+        guest.network.stop_dhcp()
+        guest.reboot()
+        move_to_pool(guest)
+        guest.run("zonetag revert").expect(0)
+        assert addresses(guest) == {"192.0.2.77"}
+
+
+@pytest.mark.parametrize("manager", KEEPERS)
+def test_an_address_that_goes_with_the_lease_comes_back(manager):
+    with zone.booted(manager, config(LEASED, machine="")) as guest:
+        guest.network.stop_dhcp()
+        guest.run("ip -4 address flush dev eth0").expect(0)
+        expect_addresses(guest, LEASED)
+        assert is_reachable(guest, LEASED)
+
+
+@pytest.mark.parametrize("manager", ["networkd", "NetworkManager"])
+@pytest.mark.parametrize("has_dhcp", [True, False], ids=["ipam", "no-dhcp"])
+def test_a_machine_told_of_its_new_room_leaves_the_old_rooms_servers(manager, has_dhcp):
+    with zone.booted(manager, config()) as guest:
+        guest.reboot()
+        guest.wait_for_zonetag()
+        guest.shut_down()
+        guest.network.stop_dhcp()
+        guest.network.run("ip -4 address flush dev lan; ip address add 198.51.100.1/24 dev lan")
+        source = 'reservations = { guest = "198.51.100.50" }'
+        if has_dhcp:
+            servers = dict.fromkeys(["gateway", "dns", "ntp"], "198.51.100.1")
+            guest.network.start_dhcp("198.51.100.100", **servers)
+            # Like a real IPAM, it cannot be asked without an address that works here.
+            claim = "#!/bin/sh\nip route | grep -q 'via 198.51.100.1' && echo 198.51.100.50\n"
+            guest.write("/usr/local/bin/claim", claim, mode=0o755)
+            source = 'ipam-command = ["/usr/local/bin/claim"]'
+        guest.configure(f"""
+            machine = {{ provider = "static", zone = "room-2" }}
+            [zones.room-2.address]
+            pool = "198.51.100.0/24"
+            gateway = "198.51.100.1"
+            {source}
+        """)
+        guest.boot()
+        guest.wait_for_zonetag()
+        assert "198.51.100.50" in addresses(guest) and RESERVED not in addresses(guest)
+        kept = guest.output("cat /etc/systemd/network/* /etc/NetworkManager/sys*/* || true")
+        assert GATEWAY not in kept
+        assert ("dns=198.51.100.1" in kept.lower()) == has_dhcp
+
+
+def test_a_search_domain_of_the_zone_is_not_copied_as_the_leases():
+    with zone.booted("networkd", zone.STATIC + 'search = "corp.test"\n') as guest:
+        move_to_pool(guest, zone.STATIC + 'search = "corp.test"\n' + zone.POOL)
+        assert "corp.test" not in guest.output("cat /etc/systemd/network/00-zonetag.network")

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from guest.zone import DNS, NTP, ROUTES, SETTINGS, STATIC
-from simulator import PLANTED_SECRET
+from simulator import PLANTED_SECRET, Vsphere
 from support.process import REPOSITORY
 
 NETWORKD = {"etc/systemd/network/10-eth0.network": "[Match]\nName=eth0\n[Network]\nDHCP=yes\n"}
@@ -195,6 +195,26 @@ def test_a_linked_resolv_conf_stays_a_link_and_is_followed_inside_the_root(host)
     assert settings_in(agent, "var/resolv.conf") == ["nameserver 192.0.2.53"]
 
 
+@pytest.mark.parametrize("commands", [["revert"], ["apply", "revert"]])
+def test_a_shared_file_that_became_a_link_stays_one(host, commands):
+    agent = host(PLAIN, STATIC + DNS)
+    agent.run().expect(0)
+    link = agent.root / "etc/resolv.conf"
+    link.rename(agent.root / "etc/resolv.static")
+    link.symlink_to("resolv.static")
+    for command in commands:
+        agent.run(command).expect(0)
+        assert link.is_symlink()
+    assert agent.read("etc/resolv.static") == PLAIN["etc/resolv.conf"]
+
+
+def test_a_shared_file_in_another_encoding_is_left_whole(host):
+    agent = host(BARE_CHRONY, STATIC + NTP)
+    (agent.root / "etc/chrony.conf").write_bytes(b"# caf\xe9\n")
+    agent.run().expect(1, "chrony.conf", "save it as UTF-8")
+    assert (agent.root / "etc/chrony.conf").read_bytes() == b"# caf\xe9\n"
+
+
 def test_daemons_can_read_the_files_under_a_tight_umask(host):
     agent = host(RESOLVED | PLAIN | NETWORKD | TIMESYNCD, STATIC + SETTINGS)
     before = os.umask(0o077)
@@ -269,6 +289,21 @@ def test_the_static_network_file_is_bound_to_this_machine(host):
         *("[Match]", "MACAddress=", "MACAddress=02:00:00:00:00:07", "Host=" + "a" * 32),
         *("[Network]", "DHCP=ipv6", "Address=192.0.2.50/24", "Gateway=192.0.2.1"),
     ]
+
+
+@pytest.mark.parametrize("instance_id, asks", [("", 1), ("a" * 32, 1), ("another", 2)])
+def test_an_instance_id_tells_a_clone_only_where_both_runs_know_it(
+    host, start, tmp_path, instance_id, asks
+):
+    command = json.dumps(["/bin/sh", "-c", f"echo >>{tmp_path}/asked; echo 192.0.2.50"])
+    machine = start(Vsphere()).launch()
+    files = NETWORKD | IDENTITY | machine.firmware
+    agent = host(files, f"{POOL}ipam-command = {command}")
+    agent.run("--zone", "room-1").expect(0)
+    record = "var/lib/zonetag/host.json"
+    agent.write(record, agent.read(record).replace(machine.id, instance_id))
+    agent.run("--zone", "room-1").expect(0)
+    assert (tmp_path / "asked").read_text().count("\n") == asks
 
 
 @pytest.mark.parametrize(

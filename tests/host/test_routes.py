@@ -51,15 +51,19 @@ def test_a_default_route_leaves_the_platforms_services_on_their_path(cloud_guest
     guest.run("ip route get 198.51.100.7").expect(0, f"via {GATEWAY} ")
 
 
-def test_a_default_route_that_cuts_metadata_off_is_rolled_back(cloud_guest):
-    guest = cloud_guest
-    # Metadata is reached through table 100, while the main table has only a default for it.
+def reach_metadata_by_a_rule(guest):
+    """Through table 100, while the main table has only a default for it."""
     guest.run(f"""
         ip route add default via 192.0.2.8 metric 5
         ip route add default via {GATEWAY} table 100
         ip rule add priority 10 lookup main suppress_prefixlength 0
         ip rule add priority 11 to {METADATA} lookup 100
     """).expect(0)
+
+
+def test_a_default_route_that_cuts_metadata_off_is_rolled_back(cloud_guest):
+    guest = cloud_guest
+    reach_metadata_by_a_rule(guest)
     entries = route(to="0.0.0.0/0", via=DEAD_GATEWAY), route(to="10.50.0.0/16", via=ZONE_DNS)
     guest.configure("[defaults]\n" + routes(*entries))
     guest.run("zonetag --only host").expect(78, "rolled back")
@@ -67,6 +71,30 @@ def test_a_default_route_that_cuts_metadata_off_is_rolled_back(cloud_guest):
     assert zone.routes(guest)["10.50.0.0/16"] == ZONE_DNS
     assert DEAD_GATEWAY not in guest.output("cat /run/systemd/network/*.d/*")
     guest.run("zonetag show").expect(0)
+
+
+def test_a_run_killed_before_its_rollback_does_not_cut_metadata_off_for_good(cloud_guest):
+    guest = cloud_guest
+    reach_metadata_by_a_rule(guest)
+    guest.configure("[defaults]\n" + routes(route(to="0.0.0.0/0", via=DEAD_GATEWAY)))
+    guest.run("""
+        systemctl stop 'zonetag*.path' 'zonetag*.socket' 'zonetag*.service'
+        zonetag --only host &
+        until ip route show proto 200 | grep -q default; do sleep 0.02; done
+        kill -9 $!
+    """).expect(0)
+    assert "default" in zone.routes(guest)
+    guest.run("zonetag --only host --timeout 20s").expect(78, "rolled back")
+    assert "default" not in zone.routes(guest)
+
+
+def test_a_refused_gateway_leaves_the_earlier_route(guest):
+    guest.configure(STATIC + routes(route(to="10.50.0.0/16", via=ZONE_DNS)))
+    guest.run("zonetag").expect(0)
+    guest.configure(STATIC + routes(route(to="10.50.0.0/16", via="192.0.2.255")))
+    guest.run("zonetag").expect(75, "refused")
+    assert zone.routes(guest) == {"10.50.0.0/16": ZONE_DNS}
+    assert ZONE_DNS in guest.output("cat /run/zonetag/routes")
 
 
 def test_a_route_to_the_metadata_service_itself_is_refused(cloud_guest):

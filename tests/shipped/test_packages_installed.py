@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from guest import DHCP_ANSWER, GATEWAY, LEASED, Guest, eventually
+from guest import DHCP_ANSWER, GATEWAY, LEASED, Guest, eventually, zone
 from shipped import release
 from shipped.release import assert_tagged_and_configured
 from simulator import Aws
@@ -86,6 +86,23 @@ def test_install_reboot_upgrade_and_purge(kind, machine, tmp_path):
         # rpm never deletes an edited config.
         kept = ["/etc/zonetag", f"{CONFIG_PATH}.rpmnew", f"{CONFIG_PATH}.rpmsave"]
         assert set(guest.output(LEFTOVERS).split()) <= set(kept if kind == "rpm" else [])
+
+
+def test_an_address_that_outlasts_a_purge_can_still_be_taken_back(kind):
+    with Guest("networkd") as guest:
+        install = f"{INSTALL[kind]} {with_package(guest, kind)}"
+        guest.boot()
+        guest.run(install).expect(0)
+        guest.configure(zone.STATIC + zone.POOL)
+        guest.run("zonetag").expect(0)
+        guest.network.stop_dhcp()
+        guest.reboot()
+        guest.run(PURGE[kind]).expect(0, "may remain")
+
+        guest.network.start_dhcp()
+        guest.run(install).expect(0)
+        eventually(lambda: guest.run("zonetag revert --only host").code == 0, "a lease")
+        assert guest.output("find /etc/systemd/network -name '*zonetag*'") == ""
 
 
 def test_an_upgrade_leaves_a_disabled_unit_disabled(kind, tmp_path):

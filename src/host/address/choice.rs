@@ -46,7 +46,7 @@ pub async fn choose(
         )));
     }
     if let Some(earlier) = &host.ledger.lasting.allotment
-        && earlier.owner == *owner
+        && earlier.owner.is(owner)
         && objection(pool, earlier.address).is_none()
     {
         return Ok(Some(earlier.address));

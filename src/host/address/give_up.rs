@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Live, Taken, remove_added};
+use ipnet::IpNet;
+
+use super::{Keeper, Live, Taken, remove_added};
 use crate::deadline::Deadline;
 use crate::failure::{Exit, Failure};
 use crate::host::Host;
@@ -27,7 +29,10 @@ pub async fn give_up(host: &mut Host<'_>, network: &Network) -> Result<(), Failu
                 // The daemon starts the link afresh, and the other settings need it up.
                 wait_for_lease(host, &taken).await?;
             }
-            Some(link) if taken.assignment.on(link).is_some() => {
+            // Also while the link is down: it may have no other way to come up.
+            Some(link)
+                if link.mac_text() == taken.owner.mac || taken.assignment.on(link).is_some() =>
+            {
                 wait_for_lease(host, &taken).await?
             }
             _ => {}
@@ -62,15 +67,16 @@ pub async fn wait_for_lease(host: &Host<'_>, taken: &Taken) -> Result<(), Failur
     Ok(())
 }
 
-/// Any other IPv4 address counts: the link's own config may never have used DHCP.
+/// A fixed address counts only on a link that never used DHCP: elsewhere it is another program's.
 pub fn has_lease(host: &Host, link: &Link, taken: &Taken) -> Result<bool, Failure> {
-    let own = |net| {
-        let mut added = host.ledger.boot.address.added.iter();
-        net == taken.assignment.address || added.any(|it| it.address == net)
+    let is_own = |net: IpNet| {
+        let mut own = (host.ledger.boot.address.added.iter()).chain([&taken.assignment]);
+        own.any(|it| net == it.address.into())
     };
-    let other = link.addresses.iter().any(|it| match it.net {
-        ipnet::IpNet::V4(net) => it.leased || !own(net),
-        ipnet::IpNet::V6(_) => false,
-    });
-    Ok(link.ready && (other || taken.keeper.reports_lease(host.root, link)?))
+    let has_fixed = taken.was_static && link.ipv4().any(|it| !is_own(it.net));
+    Ok(link.ready && (has_fixed || is_leased(host, link, &taken.keeper)?))
+}
+
+pub fn is_leased(host: &Host, link: &Link, keeper: &Keeper) -> Result<bool, Failure> {
+    Ok(link.ipv4().any(|it| it.leased) || keeper.reports_lease(host.root, link)?)
 }

@@ -19,8 +19,12 @@ pub enum Keeper {
 }
 
 impl Keeper {
-    pub async fn find(host: &Host<'_>, link: &Link) -> Result<Self, Failure> {
-        if let Some(Taken { keeper, .. }) = &host.ledger.lasting.address {
+    pub async fn find(
+        host: &Host<'_>,
+        link: &Link,
+        earlier: Option<&Taken>,
+    ) -> Result<Self, Failure> {
+        if let Some(Taken { keeper, .. }) = earlier {
             let same_base = match (keeper, &link.manager) {
                 (Self::Networkd(base), Manager::Networkd(file)) => base.file == *file,
                 (Self::NetworkManager(base), Manager::NetworkManager(uuid)) => base.uuid == *uuid,
@@ -31,9 +35,7 @@ impl Keeper {
             }
         }
         Ok(match &link.manager {
-            Manager::Networkd(file) => {
-                Self::Networkd(networkd::Base::observe(host.root, link, file)?)
-            }
+            Manager::Networkd(file) => Self::Networkd(networkd::Base::observe(host, link, file)?),
             Manager::NetworkManager(uuid) => {
                 Self::NetworkManager(network_manager::Base::observe(host, link, uuid).await?)
             }
@@ -46,6 +48,15 @@ impl Keeper {
                 ));
             }
         })
+    }
+
+    /// Drops what was copied from the link's lease.
+    pub fn forget_lease(&mut self) {
+        match self {
+            Self::Networkd(base) => base.from_lease.clear(),
+            Self::NetworkManager(base) => (base.dns, base.search) = Default::default(),
+            Self::Ifupdown(_) => {}
+        }
     }
 
     /// Whether the daemon itself runs the link with zonetag's static config.

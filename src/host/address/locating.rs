@@ -7,6 +7,7 @@ use super::{Taken, arp, give_up};
 use crate::fabric::Fabric;
 use crate::failure::Failure;
 use crate::host::Host;
+use crate::host::ledger::Ledger;
 use crate::host::network::{Link, Network, live_links};
 use crate::run::Run;
 
@@ -14,9 +15,18 @@ use crate::run::Run;
 pub async fn locating_addresses(run: &Run) -> Result<Vec<IpAddr>, Failure> {
     let fabric = Fabric::default();
     let mut links = live_links()?;
-    let mut left_out = None;
-    if let Some(taken) = Host::new(run, &fabric)?.ledger.lasting.address {
+    let (mut left_out, mut lost) = (None, None);
+    let ledger = Ledger::load(&run.root)?;
+    if let Some(taken) = ledger.lasting.address {
         let assignment = &taken.assignment;
+        // The end of a lease, or a daemon's restart, can take it off until this run puts it back.
+        let lacks = |link: &&Link| link.name == assignment.link && assignment.on(link).is_none();
+        if let Some(link) = links.iter().find(lacks)
+            && ledger.boot.address.added.contains(assignment)
+            && gateway_answers(run, link, &taken).await
+        {
+            lost = Some(assignment.address.addr().into());
+        }
         let holds = |link: &&Link| assignment.on(link).is_some_and(|it| !it.leased);
         if let Some(link) = links.iter().find(holds)
             && !gateway_answers(run, link, &taken).await
@@ -37,10 +47,10 @@ pub async fn locating_addresses(run: &Run) -> Result<Vec<IpAddr>, Failure> {
         .filter(|link| link.ready)
         .flat_map(|link| &link.addresses);
     let telling = addresses.filter(|it| it.leased || Some(it.net) != left_out);
-    Ok(telling.map(|it| it.net.addr()).collect())
+    Ok(telling.map(|it| it.net.addr()).chain(lost).collect())
 }
 
-async fn gateway_answers(run: &Run, link: &Link, taken: &Taken) -> bool {
+pub(super) async fn gateway_answers(run: &Run, link: &Link, taken: &Taken) -> bool {
     let (address, gateway) = (taken.assignment.address.addr(), taken.assignment.gateway);
     if !run.root.is_live() {
         return is_neighbour(gateway);

@@ -11,6 +11,7 @@ mod keeper;
 mod locating;
 mod network_manager;
 mod networkd;
+mod owner;
 mod take;
 
 use std::net::{IpAddr, Ipv4Addr};
@@ -30,6 +31,7 @@ use crate::settings::{Pool, Sourced};
 pub use choice::Allotment;
 use keeper::Keeper;
 pub use locating::locating_addresses;
+use owner::Owner;
 
 /// Behind the lease's default route, and there for when the lease runs out.
 const FALLBACK_METRIC: u32 = 4096;
@@ -42,20 +44,14 @@ pub struct Assignment {
     gateway: Ipv4Addr,
 }
 
-/// A clone differs in at least one of these.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Owner {
-    instance_id: String,
-    machine_id: Option<String>,
-    mac: Option<String>,
-}
-
 /// The address that this machine boots with.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Taken {
     owner: Owner,
     assignment: Assignment,
     keeper: Keeper,
+    /// Whether the link had an address but no lease, so that going back need not wait for one.
+    was_static: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -108,45 +104,64 @@ async fn from_pool(
         )));
     }
     let link = link_for(host, network, pool)?;
-    let machine_id = host.root.read("/etc/machine-id")?;
-    let owner = Owner {
-        instance_id: facts.instance_id.clone(),
-        machine_id: machine_id
-            .map(|id| id.trim().to_owned())
-            .filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit())),
-        mac: link.mac_text(),
-    };
-    let name = link.name.clone();
-    if (host.ledger.lasting.address.as_ref())
-        .is_some_and(|taken| taken.owner != owner || taken.assignment.link != name)
-    {
-        give_up::give_up(host, network).await?;
-        if host.acts() {
+    let (owner, name) = (Owner::of(host.root, facts, link)?, link.name.clone());
+    let earlier = host.ledger.lasting.address.clone();
+    if let Some(taken) = &earlier {
+        if !taken.owner.is(&owner) || taken.assignment.link != name {
+            give_up::give_up(host, network).await?;
+        } else if has_moved(host, link, taken, pool).await {
+            leave_old_room(host, network).await;
+        }
+        if host.acts() && host.ledger.lasting.address.is_none() {
             *network = Network::observe(host.root)?;
         }
     }
     let link = network.link_named(&name).ok_or_else(no_link)?;
-    let keeper = Keeper::find(host, link).await?;
+    // A dry run has not really handed the link back.
+    let unchanged = earlier.as_ref().filter(|_| host.run.dry_run);
+    let earlier = host.ledger.lasting.address.as_ref().or(unchanged);
+    let keeper = Keeper::find(host, link, earlier).await?;
+    let was_static = match earlier {
+        Some(taken) => taken.was_static,
+        None => link.ipv4().next().is_some() && !give_up::is_leased(host, link, &keeper)?,
+    };
     let Some(address) = choice::choose(host, facts, &owner, pool, source).await? else {
         return Ok(());
     };
+    if !host.root.is_live() && matches!(keeper, Keeper::NetworkManager(_)) {
+        (host.outcome)
+            .note("the address waits for a live run, which gives NetworkManager its profile");
+        return Ok(());
+    }
     let assignment = Assignment {
         link: name,
         address: Ipv4Net::new_assert(address, pool.network.prefix_len()),
         gateway: pool.gateway,
     };
-    take::take(
-        host,
-        network,
-        link,
-        Taken {
-            owner,
-            assignment,
-            keeper,
-        },
-        source,
-    )
-    .await
+    let wanted = Taken {
+        owner,
+        assignment,
+        keeper,
+        was_static,
+    };
+    take::take(host, network, link, wanted, source).await
+}
+
+/// Not so where a room is renumbered, since its old gateway still answers.
+async fn has_moved(host: &Host<'_>, link: &Link, taken: &Taken, pool: &Pool) -> bool {
+    host.root.is_live()
+        && !pool.network.contains(&taken.assignment.address.addr())
+        && !locating::gateway_answers(host.run, link, taken).await
+}
+
+/// A lease reaches the new room's IPAM and names its DNS servers, but a reservation needs none.
+async fn leave_old_room(host: &mut Host<'_>, network: &Network) {
+    if let Err(failure) = give_up::give_up(host, network).await {
+        log::warn!("{failure}; going on without the old room's DNS and time servers");
+        if let Some(taken) = &mut host.ledger.lasting.address {
+            taken.keeper.forget_lease();
+        }
+    }
 }
 
 fn link_for<'a>(host: &Host, network: &'a Network, pool: &Pool) -> Result<&'a Link, Failure> {

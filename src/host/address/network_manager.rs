@@ -17,8 +17,8 @@ const HIGHEST_PRIORITY: &str = "999";
 pub struct Base {
     pub uuid: String,
     /// What the link had from DHCP besides its address, with commas between.
-    dns: String,
-    search: String,
+    pub dns: String,
+    pub search: String,
 }
 
 impl Base {
@@ -51,11 +51,6 @@ impl Base {
         taken: &Taken,
         source: &str,
     ) -> Result<(), Failure> {
-        if !host.root.is_live() {
-            host.outcome
-                .note("the address waits for a live run, which gives NetworkManager its profile");
-            return Ok(());
-        }
         let (address, gateway) = (
             taken.assignment.address.to_string(),
             taken.assignment.gateway.to_string(),
@@ -147,9 +142,12 @@ pub fn reports_lease(root: &Root, link: &Link) -> anyhow::Result<bool> {
 }
 
 pub async fn forget(host: &mut Host<'_>) -> Result<(), Failure> {
-    if host.root.is_live()
-        && let Some(before) = profile_address(host).await?
-    {
+    if !host.root.is_live() {
+        return Err(Exit::Temporary.because(format!(
+            "NetworkManager's profile {PROFILE} stays, since only a live run can delete it"
+        )));
+    }
+    if let Some(before) = profile_address(host).await? {
         host.command(&["nmcli", "connection", "delete", "id", PROFILE])
             .await?;
         host.changed(Change::new("profile", PROFILE, Some(before), None));

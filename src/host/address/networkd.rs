@@ -13,7 +13,7 @@ use crate::failure::{Exit, Failure};
 use crate::host::files::{self, File, Part};
 use crate::host::kernel::{Kernel, Route};
 use crate::host::network::{Link, Manager, drop_in};
-use crate::host::{Host, daemon, routes, values_of};
+use crate::host::{Host, daemon, joined, routes, values_of};
 use crate::root::Root;
 
 pub const STATIC_FILE: &str = "/etc/systemd/network/00-zonetag.network";
@@ -32,21 +32,26 @@ const SETTLE_POLL: Duration = Duration::from_millis(300);
 pub struct Base {
     pub file: String,
     /// What the link had from DHCP besides its address, as lines for [Network].
-    from_lease: String,
+    pub from_lease: String,
 }
 
 impl Base {
-    pub fn observe(root: &Root, link: &Link, file: &str) -> Result<Self, Failure> {
+    pub fn observe(host: &Host, link: &Link, file: &str) -> Result<Self, Failure> {
         let name = file.rsplit('/').next();
         if name <= STATIC_FILE.rsplit('/').next() {
             let mend = "rename it to start with 01 or higher";
             return Err(Exit::Other.because(format!("{file} would win over {STATIC_FILE}; {mend}")));
         }
-        let state = link.networkd_state(root)?;
+        let state = link.networkd_state(host.root)?;
+        let link_domains = host.ledger.boot.link_domains.as_ref();
+        let is_own = |word: &str| link_domains.is_some_and(|it| it.has_added(word));
         let mut from_lease = String::new();
         for (key, setting) in [("DNS", "DNS"), ("NTP", "NTP"), ("DOMAINS", "Domains")] {
-            let values = values_of(&state, key).filter(|value| !value.is_empty());
-            from_lease.extend(values.map(|value| format!("{setting}={value}\n")));
+            let words = values_of(&state, key).flat_map(str::split_whitespace);
+            let value = joined(words.filter(|word| !is_own(word)), " ");
+            if !value.is_empty() {
+                from_lease += &format!("{setting}={value}\n");
+            }
         }
         Ok(Self {
             file: file.into(),
@@ -110,7 +115,8 @@ impl Base {
     fn own_config(&self, root: &Root) -> anyhow::Result<String> {
         let missing = || {
             format!(
-                "{} is gone, so the link has no config of its own",
+                "{} is gone, so the link has no config of its own to go back to; restore it, \
+                 and rename it only after `zonetag revert`",
                 self.file
             )
         };

@@ -24,6 +24,12 @@ pub struct LinkDomains {
     removed: Vec<String>,
 }
 
+impl LinkDomains {
+    pub fn has_added(&self, domain: &str) -> bool {
+        self.added.iter().any(|it| it == domain)
+    }
+}
+
 pub fn files(host: &mut Host, network: &Network, wanted: Wanted) -> Vec<File> {
     if host.root.follow(RESOLV_CONF) == UPLINK_FILE {
         note_no_split(host, wanted, "a resolv.conf that bypasses systemd-resolved");

@@ -57,6 +57,10 @@ async fn change_kernel(
     let destinations = plan.routes.iter().map(|route| route.value.to);
     host.ledger.boot.routes.extend(destinations);
     host.ledger.boot.gateways = plan.gateways.clone();
+    let metadata = host.fabric.metadata.filter(|_| host.acts());
+    let new = plan.missing().map(|route| route.value.to);
+    let covering = new.filter(|to| metadata.is_some_and(|it| to.contains(&it.ip())));
+    host.ledger.boot.unproven = covering.collect();
     host.save()?;
 
     let mut added = Vec::new();
@@ -72,12 +76,13 @@ async fn change_kernel(
             _ => added.push(route),
         }
     }
-    if let Some(metadata) = host.fabric.metadata.filter(|_| host.acts()) {
+    if let Some(metadata) = metadata {
         let kept = keep_metadata_reachable(host, &kernel, metadata, &added, plan).await;
         host.outcome.attempt(kept);
+        host.ledger.boot.unproven.clear();
+        host.save()?;
     }
-    plan.routes
-        .retain(|route| !plan.refused.contains(&route.value.to));
+    plan.drop_refused();
     for route in added
         .into_iter()
         .filter(|route| !plan.refused.contains(&route.value.to))
@@ -95,6 +100,20 @@ async fn change_kernel(
         host.changed(change(network, route, Some(route.to_string()), None));
     }
     shadow::report(host, &kernel, network, &plan.routes);
+    Ok(())
+}
+
+/// Removes the routes that a killed run added, and never showed to leave metadata reachable.
+pub fn roll_back_unproven(host: &mut Host<'_>) -> Result<(), Failure> {
+    let network = Network::observe(host.root)?;
+    let kernel = Kernel::open().context("cannot open a netlink socket")?;
+    for route in &network.routes {
+        if route.protocol == PROTOCOL && host.ledger.boot.unproven.contains(&route.to) {
+            remove(&kernel, route)?;
+            host.changed(change(&network, route, Some(route.to_string()), None));
+        }
+    }
+    host.ledger.boot.unproven.clear();
     Ok(())
 }
 

@@ -92,6 +92,18 @@ impl Plan {
             .filter(|route| !self.present.contains(&route.value))
     }
 
+    /// A destination whose new route was refused keeps the one that it had.
+    pub fn drop_refused(&mut self) {
+        let is_refused = |route: &mut Sourced<Route>| self.refused.contains(&route.value.to);
+        for new in Vec::from_iter(self.routes.extract_if(.., is_refused)) {
+            let earlier = self.stale.extract_if(.., |old| old.to == new.value.to);
+            self.routes.extend(earlier.map(|value| Sourced {
+                value,
+                source: new.source.clone(),
+            }));
+        }
+    }
+
     /// Another program's route to the same destination is never replaced, nor adopted.
     fn beside(&mut self, foreign: &Foreign, route: Route) -> Result<Option<Route>, Failure> {
         let to = route.to;
