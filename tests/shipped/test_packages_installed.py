@@ -121,6 +121,8 @@ def test_with_no_systemd_running_it_installs_and_takes_its_files_back(kind):
     with Guest("dhclient") as guest:
         original = f"nameserver {GATEWAY}\n"
         guest.write("/etc/resolv.conf", original)
+        # With no daemon running, its files would make it the link's manager.
+        guest.image.run("rm -r /etc/NetworkManager")
         guest.image.run(f"{INSTALL[kind]} {with_package(guest, kind)}")
         guest.image.run("systemctl --root=/ is-enabled zonetag.service")
         guest.configure('[defaults]\ndns = ["10.10.1.2"]\n')
