@@ -68,7 +68,8 @@ def expect_applied(guest: Guest) -> None:
 def expect_withdrawn(guest: Guest) -> None:
     eventually(lambda: guest.look_up() == DHCP_ANSWER, "DHCP's DNS server")
     eventually(lambda: routes(guest) == {}, "the routes to go")
-    assert ZONE_NTP not in guest.output("chronyc -n sources")
+    # chronyc fails if DHCP's hook swaps a source while it lists them.
+    guest.wait_for(f"sources=$(chronyc -n sources) && [[ $sources != *{ZONE_NTP}* ]]")
 
 
 def expect_routes_back(guest: Guest, wanted: dict[str, str] = ROUTE_TABLE) -> None:
