@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import statistics
 import subprocess
@@ -18,8 +17,8 @@ from . import timing
 from .page import CLOUDS, Section
 
 SMALL, LARGE = 10_000, 100_000
-DELAYS_MS = (0, 100)
-ROUNDS = {SMALL: 5, LARGE: 1}
+DELAYS_MS = {SMALL: (0, 100), LARGE: (0,)}
+ROUNDS = 5
 MISMATCH = 3
 
 # In a process of its own, since a thread here would share a lock with the simulator.
@@ -49,14 +48,13 @@ def measure(section: Section, scratch: Path) -> None:
     rows = []
     for cloud_type in (Aws, Gcp, Azure):
         name, audits = CLOUDS[cloud_type.provider], {}
-        for size in ROUNDS:
+        for size in DELAYS_MS:
             print(f"  {size} machines on {name}", file=sys.stderr)
             with cloud_type() as cloud:
                 audits[size] = _audits(cloud, size, scratch / f"{name}-{size}")
-        for size, delay in itertools.product(ROUNDS, DELAYS_MS):
-            rows.append((name, size, delay, *vars(audits[size][delay]).values()))
 
         for size, found in audits.items():
+            rows += [(name, size, delay, *vars(it).values()) for delay, it in found.items()]
             what, most_mib = f"{name}, {size:,} machines", 100 * size // SMALL
             ratio = max(audit.ratio for audit in found.values())
             peak = max(audit.peak_mib for audit in found.values())
@@ -86,8 +84,8 @@ def _audits(cloud: Cloud, size: int, home: Path) -> dict[int, Audit]:
         return alone, cost.wall_ms, cost.wall_ms / alone, cost.cpu_ms
 
     audits = {}
-    for delay in DELAYS_MS:
+    for delay in DELAYS_MS[size]:
         cloud.api.delay = delay / 1000
-        columns = zip(*(one_round() for _ in range(ROUNDS[size])), strict=True)
+        columns = zip(*(one_round() for _ in range(ROUNDS)), strict=True)
         audits[delay] = Audit(*map(statistics.median, columns), peak)
     return audits
