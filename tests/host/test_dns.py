@@ -106,3 +106,16 @@ def test_revert_gives_dhclient_the_servers_of_the_current_lease():
         guest.network.stop_dhcp()
         guest.run("zonetag revert").expect(0)
         assert guest.look_up() == "198.51.100.2"
+
+
+def test_a_renewal_that_is_under_way_does_not_undo_the_switch():
+    with zone.booted("dhclient", zone.STATIC) as guest:
+        guest.run("systemctl stop zonetag-link.path; systemctl mask zonetag-host").expect(0)
+        guest.configure(zone.STATIC + zone.DNS)
+        guest.write("/etc/dhcp/dhclient-enter-hooks.d/zz-slow", "touch /run/renewing; sleep 1\n")
+        guest.run("""
+            timeout 60 sh -c 'until [ -e /run/renewing ]; do sleep 0.02; done'
+            systemctl restart zonetag
+        """).expect(0)
+        guest.wait_for_renewal()
+        assert guest.look_up() == ZONE_ANSWER

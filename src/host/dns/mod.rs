@@ -66,6 +66,12 @@ pub async fn converge(
     let sources = [dns.map(|it| &it.source), search.map(|it| &it.source)];
     let sources = joined(sources.into_iter().flatten().collect::<BTreeSet<_>>(), ", ");
     plan.apply(host, Some(&sources)).await?;
+    if writer == Writer::Other && host.acts() {
+        resolv_conf::outwait_dhclient(host.run.deadline).await;
+        let current = host.root.read(RESOLV_CONF)?.unwrap_or_default();
+        let files = resolv_conf::files(host, &current, wanted);
+        files::converge(host, Part::Dns, files, Some(&sources)).await?;
+    }
 
     let under_resolved = (writer == Writer::Resolved).then_some(wanted);
     resolved::set_link_domains(host, network, under_resolved).await?;

@@ -1,6 +1,11 @@
 //! A plain /etc/resolv.conf, and keeping dhclient from writing over it.
 
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
 use super::{RESOLV_CONF, Wanted, note_no_split, search_list};
+use crate::deadline::Deadline;
 use crate::host::Host;
 use crate::host::block::{self, ASIDE, BEGIN};
 use crate::host::files::File;
@@ -8,6 +13,8 @@ use crate::host::files::File;
 const DHCLIENT_HOOK: &str = "/etc/dhcp/dhclient-enter-hooks.d/zonetag";
 /// MAXNS, in both glibc and musl.
 const MOST_SERVERS: usize = 3;
+const SCRIPT_PATIENCE: Duration = Duration::from_secs(3);
+const SCRIPT_POLL: Duration = Duration::from_millis(20);
 
 pub fn files(host: &mut Host, current: &str, wanted: Wanted) -> Vec<File> {
     note_no_split(host, wanted, "a plain resolv.conf");
@@ -44,6 +51,18 @@ pub fn files(host: &mut Host, current: &str, wanted: Wanted) -> Vec<File> {
     hook.into_iter()
         .chain([File::block(host.root, RESOLV_CONF, lines, replaced)])
         .collect()
+}
+
+/// A dhclient-script that began before the hook was in place has yet to write over the file.
+pub async fn outwait_dhclient(deadline: Deadline) {
+    let patience = Deadline::after(deadline.halved().left().min(SCRIPT_PATIENCE));
+    let is_script = |name: &PathBuf| fs::read(name).is_ok_and(|it| it == b"dhclient-script\n");
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let names = processes.map(|process| process.path().join("comm"));
+    let scripts: Vec<PathBuf> = names.filter(is_script).collect();
+    while scripts.iter().any(is_script) && !patience.left().is_zero() {
+        tokio::time::sleep(SCRIPT_POLL).await;
+    }
 }
 
 /// The words after `keyword`, on every line that starts with it.
